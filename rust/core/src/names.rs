@@ -33,7 +33,10 @@ impl Names {
     /// The position of `name`, or an error that lists the names.
     pub fn position(&self, name: &str) -> Result<usize> {
         self.find(name).ok_or_else(|| {
-            Error::Model(format!("{name:?} is not one of {}", crate::error::some_names(self.iter())))
+            Error::Model(format!(
+                "{name:?} is not one of {}",
+                crate::error::some_names(self.iter())
+            ))
         })
     }
 }

@@ -121,7 +121,9 @@ impl Clauses {
                         return None;
                     }
                     let mut grown = Vec::new();
-                    for (set, atom) in partial.iter().flat_map(|s| atoms[other].iter().map(move |a| (s, a))) {
+                    for (set, atom) in
+                        partial.iter().flat_map(|s| atoms[other].iter().map(move |a| (s, a)))
+                    {
                         grown.push(set.iter().zip(atom).map(|(set, atom)| set | atom).collect());
                     }
                     partial = sets::minimal(grown);

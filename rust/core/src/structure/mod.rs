@@ -134,7 +134,12 @@ impl Structure {
     pub fn from_clauses(items: Names, clauses: Vec<Vec<Vec<usize>>>) -> Result<Self> {
         check_size(&items)?;
         if clauses.len() != items.len() {
-            fail!(Model, "{} items need as many lists of clauses, got {}", items.len(), clauses.len());
+            fail!(
+                Model,
+                "{} items need as many lists of clauses, got {}",
+                items.len(),
+                clauses.len()
+            );
         }
         clauses.iter().flatten().try_for_each(|clause| check_positions(items.len(), clause))?;
         Ok(Self::new(items, Form::Clauses(Clauses::new(clauses))))
@@ -162,7 +167,11 @@ impl Structure {
             state.iter().for_each(|&item| clauses[item].push(state.clone()));
         }
         if let Some(item) = clauses.iter().position(Vec::is_empty) {
-            fail!(Model, "item {:?} is in no state of the base, so nobody could learn it", items[item]);
+            fail!(
+                Model,
+                "item {:?} is in no state of the base, so nobody could learn it",
+                items[item]
+            );
         }
         Self::from_clauses(items, clauses)
     }
@@ -246,6 +255,7 @@ fn too_many_states(n_items: usize) -> Error {
 }
 
 pub(crate) fn spell_cycle(names: &[String], cycle: &[usize]) -> String {
-    let steps: Vec<_> = cycle.iter().chain(&cycle[..1]).map(|&at| format!("{:?}", names[at])).collect();
+    let steps: Vec<_> =
+        cycle.iter().chain(&cycle[..1]).map(|&at| format!("{:?}", names[at])).collect();
     steps.join(" -> ")
 }

@@ -24,7 +24,14 @@ impl LearningPaths {
         let n = structure.items().len();
         let state = sets::empty(n);
         let choices = vec![structure.fringes(&state).1.into_iter()];
-        Self { structure, state, path: Vec::new(), choices, dead_ends: sets::Family::new(n), alive: 0 }
+        Self {
+            structure,
+            state,
+            path: Vec::new(),
+            choices,
+            dead_ends: sets::Family::new(n),
+            alive: 0,
+        }
     }
 }
 

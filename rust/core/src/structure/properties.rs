@@ -26,7 +26,12 @@ pub struct Distance {
 
 fn check_pairs(one: &Family, other: &Family) -> Result<()> {
     if one.len() * other.len() > MAX_PAIRS {
-        fail!(TooLarge, "comparing {} states with {} passes the limit of {MAX_PAIRS} pairs", one.len(), other.len());
+        fail!(
+            TooLarge,
+            "comparing {} states with {} passes the limit of {MAX_PAIRS} pairs",
+            one.len(),
+            other.len()
+        );
     }
     Ok(())
 }
@@ -67,7 +72,10 @@ impl Structure {
     /// The fewest states whose unions give all the others. Only a knowledge space has a base.
     pub fn base(&self) -> Result<Family> {
         if !self.is_knowledge_space()? {
-            fail!(Model, "only a knowledge space has a base, and these states are not closed under union");
+            fail!(
+                Model,
+                "only a knowledge space has a base, and these states are not closed under union"
+            );
         }
         Ok(self.distinct_atoms()?.0)
     }
@@ -159,7 +167,10 @@ impl Structure {
             let forward = (0..n).filter(|&item| clauses.by_item()[item][0].is_empty());
             // Among alternatives an item may be named and yet never be missed, so ask the states.
             if clauses.is_order() || self.states().is_err() {
-                return Ok((forward.collect(), (0..n).filter(|&q| !sets::has(&needed, q)).collect()));
+                return Ok((
+                    forward.collect(),
+                    (0..n).filter(|&q| !sets::has(&needed, q)).collect(),
+                ));
             }
         }
         let states = self.states()?;

@@ -15,14 +15,18 @@ impl Structure {
         let mut needs = Vec::new();
         for (item, alternatives) in items.iter().zip(competencies) {
             if alternatives.is_empty() || alternatives.iter().any(Vec::is_empty) {
-                fail!(Model, "item {item:?} has a row with no skill; every item needs at least one");
+                fail!(
+                    Model,
+                    "item {item:?} has a row with no skill; every item needs at least one"
+                );
             }
             alternatives.iter().try_for_each(|needed| check_positions(n_skills, needed))?;
             let as_set = |needed: &Vec<usize>| sets::of(n_skills, needed.iter().copied());
             needs.push(alternatives.iter().map(as_set).collect::<Vec<_>>());
         }
         let solved = |profile: &[u64]| {
-            let solves = |&item: &usize| needs[item].iter().any(|set| sets::is_subset(set, profile));
+            let solves =
+                |&item: &usize| needs[item].iter().any(|set| sets::is_subset(set, profile));
             (0..needs.len()).filter(solves).collect()
         };
         Self::from_states(items, skills.states()?.iter().map(solved))

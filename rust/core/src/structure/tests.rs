@@ -13,7 +13,12 @@ pub(crate) fn names(n: usize) -> Names {
 }
 
 /// Random clauses: at most `alternatives` an item, naming only earlier items unless `cyclic`.
-pub(crate) fn random_clauses(n: usize, alternatives: usize, cyclic: bool, random: &mut Random) -> Structure {
+pub(crate) fn random_clauses(
+    n: usize,
+    alternatives: usize,
+    cyclic: bool,
+    random: &mut Random,
+) -> Structure {
     let density = random.random_range(0.1..0.6);
     let mut clauses = vec![Vec::new(); n];
     for (item, all) in clauses.iter_mut().enumerate() {
@@ -52,7 +57,8 @@ fn enumeration_matches_all_subsets() {
     for (structure, states) in cases() {
         assert_eq!(structure.count_up_to(1000), Some(states.len()));
         assert_eq!(listed(&structure), states);
-        let copy: Structure = serde_json::from_str(&serde_json::to_string(&structure).unwrap()).unwrap();
+        let copy: Structure =
+            serde_json::from_str(&serde_json::to_string(&structure).unwrap()).unwrap();
         assert!(copy.states().unwrap().iter().eq(structure.states().unwrap().iter()));
     }
 }
@@ -73,7 +79,9 @@ fn properties_match_their_definitions() {
         let n = structure.items().len();
         let pairs = || states.iter().flat_map(|&a| states.iter().map(move |&b| (a, b)));
         let closed = pairs().all(|(a, b)| states.contains(&(a | b)));
-        let step = |a: u64, b: u64| (0..n).any(|q| (a ^ b) >> q & 1 == 1 && states.contains(&(a ^ 1 << q)));
+        let step = |a: u64, b: u64| {
+            (0..n).any(|q| (a ^ b) >> q & 1 == 1 && states.contains(&(a ^ 1 << q)))
+        };
         assert_eq!(structure.is_knowledge_space().unwrap(), closed);
         assert_eq!(structure.is_well_graded().unwrap(), pairs().all(|(a, b)| a == b || step(a, b)));
         for &state in &states {
@@ -83,7 +91,10 @@ fn properties_match_their_definitions() {
         let always = |change: fn(u64, u64) -> u64| -> Vec<usize> {
             (0..n).filter(|q| states.iter().all(|&s| states.contains(&change(s, 1 << q)))).collect()
         };
-        assert_eq!(structure.graded_items().unwrap(), (always(|s, q| s | q), always(|s, q| s & !q)));
+        assert_eq!(
+            structure.graded_items().unwrap(),
+            (always(|s, q| s | q), always(|s, q| s & !q))
+        );
         let (atoms, necessary) = (structure.atoms().unwrap(), structure.necessary().unwrap());
         for item in 0..n {
             let holders = || states.iter().copied().filter(|state| state >> item & 1 == 1);
@@ -93,7 +104,8 @@ fn properties_match_their_definitions() {
             assert_eq!(necessary[item][0] | 1 << item, holders().fold(!0, |a, b| a & b));
         }
         if closed {
-            let base: Vec<_> = structure.base().unwrap().iter().map(|s| sets::members(s).collect()).collect();
+            let base: Vec<_> =
+                structure.base().unwrap().iter().map(|s| sets::members(s).collect()).collect();
             assert_eq!(listed(&Structure::from_base(names(n), &base).unwrap()), states);
         }
         let kept: Vec<_> = (0..n.div_ceil(2)).collect();
@@ -109,7 +121,8 @@ fn learning_paths_are_the_maximal_chains() {
         let mut ways = vec![0; 1 << n];
         ways[0] = 1;
         for &state in states.iter().skip(1) {
-            ways[state as usize] = sets::members(&[state]).map(|q| ways[state as usize ^ 1 << q]).sum();
+            ways[state as usize] =
+                sets::members(&[state]).map(|q| ways[state as usize ^ 1 << q]).sum();
         }
         let paths: BTreeSet<_> = LearningPaths::new(Arc::new(structure)).collect();
         assert_eq!(paths.len(), ways[(1 << n) - 1]);
@@ -121,5 +134,8 @@ fn a_cycle_is_spelled_out() {
     let pairs = [(0, 1), (1, 2), (2, 0), (2, 3)];
     let error = Structure::from_prerequisites(names(4), &pairs, false).unwrap_err();
     assert!(error.to_string().contains(r#""q0" -> "q1" -> "q2" -> "q0""#), "{error}");
-    assert_eq!(Structure::from_prerequisites(names(4), &pairs, true).unwrap().count_up_to(9), Some(3));
+    assert_eq!(
+        Structure::from_prerequisites(names(4), &pairs, true).unwrap().count_up_to(9),
+        Some(3)
+    );
 }

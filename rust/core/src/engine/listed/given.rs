@@ -1,0 +1,178 @@
+//! Posteriors of single people on a list of states.
+
+use std::sync::{Arc, OnceLock};
+
+use pulp::Simd;
+use rand::RngExt;
+
+use super::Listed;
+use super::plan::Visit;
+use crate::engine::inference::{Block, Kernel, Sink, drive};
+use crate::engine::lanes::{Lanes, Scratch, Wide, raw, raw_mut};
+use crate::engine::{Factors, Inference, Posterior, Want};
+use crate::responses::Answer;
+use crate::runtime::Random;
+
+pub(super) struct Given {
+    engine: Arc<Listed>,
+    /// The weights as ordinary numbers and as logarithms.
+    weights: [OnceLock<Weights>; 2],
+    prior: Vec<f64>,
+    cumulative: Vec<f64>,
+}
+
+/// The prior, arranged for each half, and `-p ln p` arranged for the left one.
+struct Weights {
+    left: Vec<f64>,
+    right: Vec<f64>,
+    surprise: Vec<f64>,
+}
+
+impl Given {
+    pub fn new(engine: Arc<Listed>, cells: &[f64]) -> Self {
+        let prior = engine.probabilities(cells);
+        let add = |sum: &mut f64, p: &f64| {
+            *sum += p;
+            Some(*sum)
+        };
+        let cumulative = prior.iter().scan(0.0, add).collect();
+        Self { engine, weights: Default::default(), prior, cumulative }
+    }
+
+    fn weights(&self, logs: bool) -> &Weights {
+        self.weights[usize::from(logs)].get_or_init(|| {
+            let plan = self.engine.whole();
+            let held = |value: f64| if logs { value.ln() } else { value };
+            let prior: Vec<_> = self.prior.iter().map(|&p| held(p)).collect();
+            let surprise: Vec<_> =
+                self.prior.iter().map(|&p| held(crate::surprise(p).max(0.0))).collect();
+            Weights {
+                left: plan.left.arrange(&prior),
+                right: plan.right.arrange(&prior),
+                surprise: plan.left.arrange(&surprise),
+            }
+        })
+    }
+
+    /// The state behind the largest term in one lane, given the groups' largest inner terms.
+    fn best_state<L: Lanes>(&self, rows: &[L::V], inner: &[L::V], lane: usize) -> usize {
+        let (left, weights) = (&self.engine.whole().left, &self.weights(L::LOGS).left);
+        let term = |a: f64, row: u32| {
+            if L::LOGS {
+                a + raw(&rows[row as usize])[lane]
+            } else {
+                a * raw(&rows[row as usize])[lane]
+            }
+        };
+        let group = crate::arg_max(
+            left.groups.iter().zip(inner).map(|(group, inner)| term(raw(inner)[lane], group.0)),
+        );
+        let start = group.checked_sub(1).map_or(0, |before| left.groups[before].1 as usize);
+        let terms =
+            (start..left.groups[group].1 as usize).map(|at| term(weights[at], left.others[at]));
+        left.sources[start + crate::arg_max(terms)] as usize
+    }
+}
+
+/// Keeps each state's derivative, if there is room for it.
+struct Keep<'a, V>(&'a mut [V]);
+
+impl<L: Lanes> Visit<L> for Keep<'_, L::V> {
+    #[inline(always)]
+    fn visit(&mut self, lanes: L, projection: usize, a: L::V, b: L::V) {
+        self.0[projection] = lanes.mul(a, b);
+    }
+}
+
+impl Kernel for Given {
+    type Wide<S: Simd> = Wide<S, 4>;
+
+    #[inline(always)]
+    fn run<L: Lanes>(
+        &self,
+        lanes: L,
+        block: Block,
+        scratch: &mut Scratch,
+        out: &mut [Posterior],
+    ) -> u32 {
+        let (engine, want, weights) = (&*self.engine, block.want, self.weights(L::LOGS));
+        let (plan, n_states) = (engine.whole(), if want.cells { engine.states.len } else { 0 });
+        let memory = scratch.get::<L::V>(plan.n_rows() + plan.left.groups.len() + n_states);
+        let (rows, rest) = memory.split_at_mut(plan.n_rows());
+        let (inner, states) = rest.split_at_mut(plan.left.groups.len());
+
+        block.load(lanes, &engine.probes, rows);
+        let log_scale = plan.multiply(lanes, rows);
+        let (mut largest, mut surprise) = (lanes.of(0.0), lanes.of(0.0));
+        if want.best {
+            largest = plan.total::<L, true>(lanes, rows, &weights.left, inner);
+            for (lane, Posterior { best, .. }) in out.iter_mut().enumerate() {
+                let state = self.best_state::<L>(rows, inner, lane);
+                best.classes.clear();
+                best.classes.extend(engine.states.columns.iter().map(|column| column.1[state]));
+                engine.cells_of(state).clone_into(&mut best.cells);
+            }
+        }
+        if want.entropy {
+            surprise = plan.total::<L, false>(lanes, rows, &weights.surprise, inner);
+        }
+        let total = plan.total::<L, false>(lanes, rows, &weights.left, inner);
+        let seed = lanes.div(lanes.of(1.0), total);
+        if want.cells {
+            plan.count(lanes, rows, &weights.right, inner, seed, &mut Keep(states));
+        } else if want.marginals {
+            plan.count(lanes, rows, &weights.right, inner, seed, &mut ());
+        }
+        let (largest, surprise) = (lanes.mul(largest, seed), lanes.mul(surprise, seed));
+
+        let mut sound = 0;
+        for (lane, posterior) in
+            out.iter_mut().enumerate().filter(|(lane, _)| lanes.is_sound(&total, *lane))
+        {
+            sound |= 1 << lane;
+            posterior.log_evidence = raw(&log_scale)[lane] + lanes.ln(&total, lane);
+            if want.best {
+                posterior.best.log_probability = lanes.ln(&largest, lane);
+            }
+            if want.marginals {
+                posterior.marginals.clear();
+                posterior.marginals.extend(
+                    rows[..engine.probes.n_classes()].iter().map(|row| lanes.value(row, lane)),
+                );
+            }
+            if want.entropy {
+                posterior.entropy =
+                    block.entropy(lane, &engine.probes, posterior, lanes.value(&surprise, lane));
+            }
+            if want.cells {
+                let mut by_state = vec![0.0; n_states];
+                for ((&source, &weight), derivative) in
+                    plan.right.sources.iter().zip(&weights.right).zip(&mut *states)
+                {
+                    let derivative = raw_mut(derivative)[lane];
+                    by_state[source as usize] =
+                        if L::LOGS { (weight + derivative).exp() } else { weight * derivative };
+                }
+                posterior.cells = vec![0.0; engine.n_cells];
+                engine.spread(by_state.into_iter(), &mut posterior.cells);
+            }
+        }
+        sound
+    }
+}
+
+impl Inference for Given {
+    fn infer(&self, people: &[&[Answer]], factors: &Factors, want: Want, sink: Sink) {
+        drive(self, self.engine.arch, Block { people, factors, want }, sink);
+    }
+
+    fn sample(&self, random: &mut Random, classes: &mut [u16]) {
+        let last = self.cumulative.len() - 1;
+        let target = random.random::<f64>() * self.cumulative[last];
+        let state = self.cumulative.partition_point(|&sum| sum <= target).min(last);
+        classes
+            .iter_mut()
+            .zip(&self.engine.states.columns)
+            .for_each(|(class, column)| *class = column.1[state]);
+    }
+}

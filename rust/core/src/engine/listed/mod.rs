@@ -1,0 +1,106 @@
+//! The listed engine: states are listed, but no patterns-by-states matrix is ever visited.
+//!
+//! P(R | K) is a product of one factor an item, and states that agree on some items share the
+//! product over them. [`trie`] shares work between patterns that begin alike, and [`plan`]
+//! between states for the items that remain.
+
+mod block;
+mod given;
+mod plan;
+mod projection;
+mod trie;
+
+use std::sync::{Arc, OnceLock};
+
+use pulp::Arch;
+
+use super::lanes::ARCH;
+use super::{Bound, Engine, Inference, Probes};
+use crate::responses::Responses;
+use plan::Plan;
+use projection::Projections;
+
+/// A list of states.
+#[derive(Debug)]
+pub struct Listed {
+    probes: Probes,
+    states: Projections,
+    /// The cells of state `s` are `cells[ends[s]..ends[s + 1]]`.
+    cells: Vec<u32>,
+    ends: Vec<usize>,
+    n_cells: usize,
+    /// The plan over all probes, for questions about single people.
+    whole: OnceLock<Plan>,
+    pub(super) arch: Arch,
+}
+
+impl Listed {
+    /// From each probe's class of every state, and each state's cells among `n_cells`.
+    ///
+    /// # Panics
+    /// If a class or a cell is out of range, or the numbers of states differ.
+    pub fn new<C: IntoIterator<Item = u32>>(
+        probes: Probes,
+        classes: Vec<Vec<u16>>,
+        n_cells: usize,
+        cells_by_state: impl IntoIterator<Item = C>,
+    ) -> Self {
+        let (mut cells, mut ends) = (Vec::new(), vec![0]);
+        for of_state in cells_by_state {
+            cells.extend(of_state);
+            ends.push(cells.len());
+        }
+        assert!(
+            cells.iter().all(|&cell| (cell as usize) < n_cells) && classes.len() == probes.count()
+        );
+        for (probe, column) in classes.iter().enumerate() {
+            let n = probes.classes(probe).len();
+            assert!(
+                column.len() == ends.len() - 1
+                    && column.iter().all(|&class| usize::from(class) < n)
+            );
+        }
+        let states = Projections::new(ends.len() - 1, classes);
+        Self { probes, states, cells, ends, n_cells, whole: OnceLock::new(), arch: *ARCH }
+    }
+
+    fn cells_of(&self, state: usize) -> &[u32] {
+        &self.cells[self.ends[state]..self.ends[state + 1]]
+    }
+
+    /// Each state's probability under the prior with these `cells`.
+    pub fn probabilities(&self, cells: &[f64]) -> Vec<f64> {
+        let product =
+            |state| self.cells_of(state).iter().map(|&cell| cells[cell as usize]).product();
+        (0..self.states.len).map(product).collect()
+    }
+
+    /// Adds each state's count to its cells.
+    fn spread(&self, states: impl Iterator<Item = f64>, cells: &mut [f64]) {
+        for (state, count) in states.enumerate() {
+            self.cells_of(state).iter().for_each(|&cell| cells[cell as usize] += count);
+        }
+    }
+
+    fn whole(&self) -> &Plan {
+        self.whole.get_or_init(|| Plan::new(&self.states, &self.probes))
+    }
+}
+
+impl Engine for Listed {
+    fn probes(&self) -> &Probes {
+        &self.probes
+    }
+
+    fn n_cells(&self) -> usize {
+        self.n_cells
+    }
+
+    fn bind(self: Arc<Self>, data: Arc<Responses>) -> Box<dyn Bound> {
+        Box::new(trie::Trie::new(self, &data))
+    }
+
+    fn given(self: Arc<Self>, cells: &[f64]) -> Box<dyn Inference> {
+        Box::new(given::Given::new(self, cells))
+    }
+}

@@ -1,0 +1,327 @@
+//! How to sum over the states for a block of people, one in each lane.
+//!
+//! The plain sum is `P(R) = Σ_p v[p] Π_q factor_q[class_q(p)]` over projections `p`. Instead,
+//! groups of probes are merged in pairs, the smallest joint projection first, with a table of
+//! products for each group: `t[o] = t[a] * t[b]`. That ends in two halves, and then
+//! `P(R) = Σ_l left[l] Σ_{p in l} v[p] right[r(p)]`, which is one multiply-add a projection.
+//!
+//! The reverse pass carries expected counts rather than derivatives. A row's count is then the sum
+//! of the counts of the rows made from it, so it needs no products and can overwrite the tables.
+//! It is also blind to any rescaling of a table.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
+
+use super::projection::Projections;
+use crate::engine::Probes;
+use crate::engine::lanes::{Lanes, at};
+
+/// A table is rescaled once it multiplies this many factors that were not.
+const RESCALE_AFTER: usize = 40;
+/// Rows visited in one round of the search for pairs. Past it, only neighbours are tried.
+const SEARCH_BUDGET: usize = 8_000_000;
+
+/// Projections grouped by their row of one half.
+#[derive(Debug, Default)]
+pub(super) struct Grouped {
+    /// A row of this half, and the end of its projections.
+    pub groups: Vec<(u32, u32)>,
+    /// For each projection in this order, its row of the other half.
+    pub others: Vec<u32>,
+    /// For each projection in this order, its place in the [`Projections`].
+    pub sources: Vec<u32>,
+}
+
+impl Grouped {
+    fn new(own: &Group, other: &Group) -> Self {
+        let mut members = vec![Vec::new(); own.size];
+        own.ids
+            .iter()
+            .enumerate()
+            .for_each(|(source, &id)| members[id as usize].push(source as u32));
+        // Runs of equal length keep the inner loop's exit predictable.
+        let mut order: Vec<_> = (0..own.size).collect();
+        order.sort_by_key(|&id| members[id].len());
+        let mut grouped = Self::default();
+        for id in order {
+            grouped.sources.extend(&members[id]);
+            grouped.groups.push(((own.start + id) as u32, grouped.sources.len() as u32));
+        }
+        grouped.others =
+            grouped.sources.iter().map(|&at| other.start as u32 + other.ids[at as usize]).collect();
+        grouped
+    }
+
+    /// Puts values of the projections in this order.
+    pub fn arrange(&self, values: &[f64]) -> Vec<f64> {
+        self.sources.iter().map(|&source| values[source as usize]).collect()
+    }
+}
+
+/// Probes that share a table.
+struct Group {
+    /// The table's rows are `start..start + size`.
+    start: usize,
+    size: usize,
+    /// Each projection's row, counted from `start`.
+    ids: Vec<u32>,
+    unscaled: usize,
+}
+
+/// The tables' rows: first each class of each probe, then ones, then the merged rows.
+#[derive(Debug)]
+pub(super) struct Plan {
+    /// Each probe in use and its rows.
+    pub leaves: Vec<(usize, Range<usize>)>,
+    /// The row of ones, which stands in for a half without probes.
+    one: usize,
+    /// The factors of each merged row.
+    products: Vec<(u32, u32)>,
+    rescaled: Vec<Range<usize>>,
+    /// Each row outside the halves, from last to first, and the end of its list in `users`.
+    summed: Vec<(u32, u32)>,
+    users: Vec<u32>,
+    pub left: Grouped,
+    pub right: Grouped,
+}
+
+/// Numbers the distinct pairs of two groups' rows, calling `visit` with each projection's number.
+fn joint(
+    a: &Group,
+    b: &Group,
+    slots: &mut Vec<u32>,
+    mut visit: impl FnMut(u32, (u32, u32)),
+) -> usize {
+    let pairs = a.ids.iter().copied().zip(b.ids.iter().copied());
+    let mut count = 0;
+    let mut number = |slot: &mut u32, pair| {
+        count += u32::from(*slot == 0);
+        *slot = if *slot == 0 { count } else { *slot };
+        visit(*slot - 1, pair);
+    };
+    if a.size * b.size <= 16 * a.ids.len() {
+        slots.clear();
+        slots.resize(a.size * b.size, 0);
+        pairs.for_each(|pair| number(&mut slots[pair.0 as usize * b.size + pair.1 as usize], pair));
+    } else {
+        let mut slots = HashMap::with_capacity(a.ids.len());
+        pairs.for_each(|pair| number(slots.entry(pair).or_default(), pair));
+    }
+    count as usize
+}
+
+impl Plan {
+    pub fn new(projections: &Projections, probes: &Probes) -> Self {
+        let (mut leaves, mut groups, mut one) = (Vec::new(), Vec::new(), 0);
+        for (probe, column) in &projections.columns {
+            let size = probes.classes(*probe).len();
+            leaves.push((*probe, one..one + size));
+            groups.push(Group {
+                start: one,
+                size,
+                ids: column.iter().map(|&c| c.into()).collect(),
+                unscaled: 1,
+            });
+            one += size;
+        }
+        // Probes that are mastered about equally often tend to be related.
+        groups.sort_by_cached_key(|group| group.ids.iter().map(|&id| u64::from(id)).sum::<u64>());
+        let reach = (SEARCH_BUDGET / (groups.len() * projections.len).max(1)).max(2);
+
+        let (mut products, mut rescaled, mut slots) = (Vec::new(), Vec::new(), Vec::new());
+        let mut sizes: HashMap<(usize, usize), usize> = HashMap::new();
+        while groups.len() > 2 {
+            let mut best = (usize::MAX, 0, 0);
+            for (i, a) in groups.iter().enumerate() {
+                for (j, b) in groups.iter().enumerate().skip(i + 1).take(reach) {
+                    if a.size.max(b.size) < best.0 {
+                        let size = sizes
+                            .entry((a.start, b.start))
+                            .or_insert_with(|| joint(a, b, &mut slots, |_, _| ()));
+                        best = best.min((*size, i, j));
+                    }
+                }
+            }
+            let (size, b) = (best.0, groups.remove(best.2));
+            let (a, first) = (&groups[best.1], products.len());
+            let mut ids = Vec::with_capacity(projections.len);
+            joint(a, &b, &mut slots, |id, (of_a, of_b)| {
+                if first + id as usize == products.len() {
+                    products.push((a.start as u32 + of_a, b.start as u32 + of_b));
+                }
+                ids.push(id);
+            });
+            let (start, mut unscaled) = (one + 1 + first, a.unscaled + b.unscaled);
+            if unscaled >= RESCALE_AFTER {
+                rescaled.push(start..start + size);
+                unscaled = 0;
+            }
+            groups[best.1] = Group { start, size, ids, unscaled };
+        }
+        groups.resize_with(2, || Group {
+            start: one,
+            size: 1,
+            ids: vec![0; projections.len],
+            unscaled: 0,
+        });
+        // The left half is the smaller, which makes the inner loops long.
+        groups.sort_by_key(|group| group.size);
+
+        let mut users_of = vec![Vec::new(); one + 1 + products.len()];
+        for (index, &(a, b)) in products.iter().enumerate() {
+            [a, b].iter().for_each(|&row| users_of[row as usize].push((one + 1 + index) as u32));
+        }
+        let (mut summed, mut users) = (Vec::new(), Vec::new());
+        for (row, of_row) in users_of.iter().enumerate().rev() {
+            if row != one
+                && !groups.iter().any(|half| (half.start..half.start + half.size).contains(&row))
+            {
+                users.extend(of_row);
+                summed.push((row as u32, users.len() as u32));
+            }
+        }
+        let (left, right) =
+            (Grouped::new(&groups[0], &groups[1]), Grouped::new(&groups[1], &groups[0]));
+        Self { leaves, one, products, rescaled, summed, users, left, right }
+    }
+
+    /// The rows of all tables.
+    pub fn n_rows(&self) -> usize {
+        self.one + 1 + self.products.len()
+    }
+
+    /// Fills the tables from the leaves' rows. Returns the logarithm of what was divided out.
+    #[inline(always)]
+    pub fn multiply<L: Lanes>(&self, lanes: L, rows: &mut [L::V]) -> L::V {
+        let mut log_scale = lanes.splat(0.0);
+        let rows = &mut rows[..self.n_rows()];
+        rows[self.one] = lanes.of(1.0);
+        let mut done = self.one + 1;
+        for table in self.rescaled.iter().cloned().chain(std::iter::once(rows.len()..rows.len())) {
+            for (row, &(a, b)) in (done..table.end).zip(&self.products[done - self.one - 1..]) {
+                // SAFETY: the factors of a row are earlier rows.
+                rows[row] = unsafe { lanes.mul(at(rows, a), at(rows, b)) };
+            }
+            done = table.end;
+            if !table.is_empty() {
+                let mut largest = lanes.of(0.0);
+                for &row in &rows[table.clone()] {
+                    largest = lanes.max(largest, row);
+                }
+                let inverse = lanes.rescale(largest, &mut log_scale);
+                for row in &mut rows[table] {
+                    *row = lanes.mul(*row, inverse);
+                }
+            }
+        }
+        log_scale
+    }
+
+    /// The sum over all projections, or its largest term. `weights` are arranged for the left
+    /// half, and `inner` receives the inner sum of each of its groups.
+    #[inline(always)]
+    pub fn total<L: Lanes, const BEST: bool>(
+        &self,
+        lanes: L,
+        rows: &[L::V],
+        weights: &[f64],
+        inner: &mut [L::V],
+    ) -> L::V {
+        assert!(rows.len() >= self.n_rows() && weights.len() == self.left.others.len());
+        let (mut total, mut start) = (lanes.of(0.0), 0);
+        for (&(row, end), inner) in self.left.groups.iter().zip(inner) {
+            let (mut sum, mut odd) = (lanes.of(0.0), lanes.of(0.0));
+            // SAFETY: the plan's indices are rows and projections, whose numbers are checked above.
+            unsafe {
+                // Two sums, because one would wait for each addition.
+                while start + 1 < end {
+                    sum = lanes.fold::<BEST>(
+                        lanes.splat(at(weights, start)),
+                        at(rows, at(&self.left.others, start)),
+                        sum,
+                    );
+                    odd = lanes.fold::<BEST>(
+                        lanes.splat(at(weights, start + 1)),
+                        at(rows, at(&self.left.others, start + 1)),
+                        odd,
+                    );
+                    start += 2;
+                }
+                if start < end {
+                    sum = lanes.fold::<BEST>(
+                        lanes.splat(at(weights, start)),
+                        at(rows, at(&self.left.others, start)),
+                        sum,
+                    );
+                    start += 1;
+                }
+                *inner = if BEST { lanes.max(sum, odd) } else { lanes.add(sum, odd) };
+                total = lanes.fold::<BEST>(at(rows, row), *inner, total);
+            }
+        }
+        total
+    }
+
+    /// Turns every row into its expected count, given each lane's `seed`: frequency over total.
+    /// `weights` are arranged for the right half. `visit` receives each projection's place in that
+    /// order and two factors whose product is the derivative for its weight.
+    #[inline(always)]
+    pub fn count<L: Lanes>(
+        &self,
+        lanes: L,
+        rows: &mut [L::V],
+        weights: &[f64],
+        inner: &[L::V],
+        seed: L::V,
+        visit: &mut impl Visit<L>,
+    ) {
+        assert!(rows.len() >= self.n_rows() && weights.len() == self.right.others.len());
+        for &(row, _) in &self.left.groups {
+            rows[row as usize] = lanes.mul(rows[row as usize], seed);
+        }
+        let mut start = 0;
+        for &(row, end) in &self.right.groups {
+            // Without probes both halves are the row of ones, which the seed has just overwritten.
+            let own = if row as usize == self.one && self.leaves.is_empty() {
+                lanes.of(1.0)
+            } else {
+                rows[row as usize]
+            };
+            let mut sum = lanes.of(0.0);
+            for projection in start..end {
+                // SAFETY: the plan's indices are rows and projections, whose numbers are checked above.
+                let (weight, other) = unsafe {
+                    (at(weights, projection), at(rows, at(&self.right.others, projection)))
+                };
+                sum = lanes.mul_add(lanes.splat(weight), other, sum);
+                visit.visit(lanes, projection as usize, own, other);
+            }
+            rows[row as usize] = lanes.mul(own, sum);
+            start = end;
+        }
+        for (&(row, _), &inner) in self.left.groups.iter().zip(inner) {
+            rows[row as usize] = lanes.mul(rows[row as usize], inner);
+        }
+        let mut start = 0;
+        for &(row, end) in &self.summed {
+            let mut sum = lanes.of(0.0);
+            for user in start..end {
+                // SAFETY: `summed` holds ends within `users`, and users are rows.
+                sum = lanes.add(sum, unsafe { at(rows, at(&self.users, user)) });
+            }
+            rows[row as usize] = sum;
+            start = end;
+        }
+    }
+}
+
+/// What [`Plan::count`] does for each projection. A closure could not be forced inline.
+pub(super) trait Visit<L: Lanes> {
+    fn visit(&mut self, lanes: L, projection: usize, a: L::V, b: L::V);
+}
+
+impl<L: Lanes> Visit<L> for () {
+    #[inline(always)]
+    fn visit(&mut self, _: L, _: usize, _: L::V, _: L::V) {}
+}

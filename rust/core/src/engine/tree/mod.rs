@@ -1,0 +1,108 @@
+//! The tree engine: exact sums over states that are never listed.
+//!
+//! This is a junction tree (Lauritzen and Spiegelhalter, 1988) that stores only feasible cells.
+//! [`order`] finds the tree, [`compile`] turns it into a [`circuit`] once, and every question
+//! after that is a pass over the circuit with a person in each lane.
+
+mod circuit;
+mod compile;
+mod given;
+mod order;
+mod pass;
+
+use std::sync::Arc;
+
+use num_bigint::BigUint;
+use pulp::Arch;
+
+pub use order::Elimination;
+
+use super::lanes::{ARCH, Lanes, Scratch, Single};
+use super::{Bound, Engine, Graph, Inference, Probes};
+use crate::responses::Responses;
+use circuit::Circuit;
+
+/// A compiled [`Graph`].
+#[derive(Debug)]
+pub struct Tree {
+    probes: Probes,
+    n_cells: usize,
+    circuit: Circuit,
+    pub(super) arch: Arch,
+}
+
+impl Tree {
+    /// The most feasible cells that are compiled.
+    pub const MAX_CELLS: f64 = 3e7;
+
+    /// Compiles `graph` in the given order, or refuses at once if that would be too large.
+    pub fn new(graph: &Graph, order: &Elimination) -> Option<Self> {
+        /// Past this many values, a lane for each of several people takes too much memory.
+        const MAX_WIDE: usize = 1 << 22;
+        let probes = graph.layout();
+        let circuit =
+            (order.cells <= Self::MAX_CELLS).then(|| compile::compile(graph, &probes, order))??;
+        let arch = if circuit.n_values() > MAX_WIDE { Arch::Scalar } else { *ARCH };
+        Some(Self { probes, n_cells: graph.n_cells, circuit, arch })
+    }
+
+    /// The exact number of possible states.
+    pub fn count(&self) -> BigUint {
+        self.circuit.count()
+    }
+
+    /// The multiply-adds that give all marginals of one person.
+    pub fn n_operations(&self) -> usize {
+        self.circuit.n_terms()
+    }
+
+    fn n_leaves(&self) -> usize {
+        self.probes.n_classes() + self.n_cells
+    }
+
+    #[inline(always)]
+    fn load_cells<L: Lanes>(&self, lanes: L, cells: &[f64], values: &mut [L::V]) {
+        for (value, &cell) in values[self.probes.n_classes()..].iter_mut().zip(cells) {
+            *value = lanes.of(cell);
+        }
+    }
+
+    /// Runs the circuit without answers. Returns the logarithm of the total, if it is sound.
+    fn without_answers<L: Lanes<V = f64>>(
+        &self,
+        lanes: L,
+        cells: &[f64],
+        values: &mut [f64],
+    ) -> Option<f64> {
+        values[..self.probes.n_classes()].fill(lanes.of(1.0));
+        self.load_cells(lanes, cells, values);
+        let (total, log_scale) = self.circuit.forward::<L, false>(lanes, values);
+        lanes.is_sound(&total, 0).then(|| log_scale + lanes.ln(&total, 0))
+    }
+
+    /// The logarithm of what the product of the factors must be divided by.
+    fn log_normaliser(&self, cells: &[f64]) -> f64 {
+        let mut scratch = Scratch::new();
+        let values = scratch.get(self.circuit.n_values());
+        let quick = self.without_answers(Single::<false>, cells, values);
+        quick.or_else(|| self.without_answers(Single::<true>, cells, values)).unwrap_or(0.0)
+    }
+}
+
+impl Engine for Tree {
+    fn probes(&self) -> &Probes {
+        &self.probes
+    }
+
+    fn n_cells(&self) -> usize {
+        self.n_cells
+    }
+
+    fn bind(self: Arc<Self>, data: Arc<Responses>) -> Box<dyn Bound> {
+        Box::new(pass::Passes::new(self, data))
+    }
+
+    fn given(self: Arc<Self>, cells: &[f64]) -> Box<dyn Inference> {
+        Box::new(given::Given::new(self, cells))
+    }
+}

@@ -1,0 +1,164 @@
+//! The E-step on a circuit.
+
+use std::sync::Arc;
+
+use pulp::{Simd, WithSimd};
+use rayon::prelude::*;
+
+use super::Tree;
+use crate::engine::inference::Block;
+use crate::engine::lanes::{Lanes, Scratch, Wide, log_add, raw, raw_mut};
+use crate::engine::{Bound, Counts, Factors, Prior, Want};
+use crate::responses::Responses;
+use crate::runtime::Control;
+
+/// The patterns are cut into at most this many tasks, whatever the number of threads.
+const TASKS: usize = 64;
+
+pub(super) struct Passes {
+    tree: Arc<Tree>,
+    data: Arc<Responses>,
+    patterns: Vec<u32>,
+}
+
+impl Passes {
+    pub fn new(tree: Arc<Tree>, data: Arc<Responses>) -> Self {
+        Self { patterns: data.weighted_patterns(), tree, data }
+    }
+}
+
+struct Task<'a> {
+    passes: &'a Passes,
+    patterns: &'a [u32],
+    prior: Prior<'a>,
+    /// The logarithm of each component's weight over its normaliser.
+    offsets: &'a [f64],
+    factors: &'a Factors,
+    control: &'a Control,
+}
+
+impl WithSimd for Task<'_> {
+    type Output = Counts;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> Counts {
+        self.run(Wide::<S, 1>(simd))
+    }
+}
+
+impl Task<'_> {
+    #[inline(always)]
+    fn run<L: Lanes>(self, lanes: L) -> Counts {
+        let Self { passes: Passes { tree, data, .. }, prior, factors, .. } = self;
+        let (n_classes, n_leaves) = (tree.probes.n_classes(), tree.n_leaves());
+        let mut scratch = Scratch::new();
+        let memory = scratch.get::<L::V>(
+            prior.values.len() + prior.components * n_leaves + tree.circuit.n_values(),
+        );
+        let (cell_counts, rest) = memory.split_at_mut(prior.values.len());
+        let (shares, values) = rest.split_at_mut(prior.components * n_leaves);
+        cell_counts.fill(lanes.splat(0.0));
+        let mut counts = Counts::zeros(0, factors);
+        let mut weights = vec![lanes.splat(0.0); prior.components];
+        let mut answers = vec![Vec::new(); L::N];
+
+        for patterns in self.patterns.chunks(L::N).take_while(|_| self.control.check().is_ok()) {
+            for (answers, &pattern) in answers.iter_mut().zip(patterns) {
+                answers.clear();
+                data.for_each_answer(pattern as usize, |answer| answers.push(answer));
+            }
+            let people: Vec<_> = answers[..patterns.len()].iter().map(Vec::as_slice).collect();
+            Block { people: &people, factors, want: Want::COUNTS }.load(
+                lanes,
+                &tree.probes,
+                values,
+            );
+            let mut sound = [true; 8];
+            for (at, shares) in shares.chunks_exact_mut(n_leaves).enumerate() {
+                tree.load_cells(lanes, prior.cells(at), values);
+                let (total, log_scale) = tree.circuit.forward::<L, false>(lanes, values);
+                let check = tree.circuit.backward(
+                    lanes,
+                    values,
+                    lanes.div(lanes.splat(1.0), total),
+                    shares,
+                );
+                weights[at] = lanes.add(
+                    lanes.add(lanes.logarithms(total), log_scale),
+                    lanes.splat(self.offsets[at]),
+                );
+                for (lane, sound) in sound[..L::N].iter_mut().enumerate() {
+                    *sound &= lanes.is_sound(&total, lane) && raw(&check)[lane].is_finite();
+                }
+            }
+            // Each component's joint log-probability becomes its share of the person's frequency.
+            for lane in 0..L::N {
+                let Some(&pattern) = patterns.get(lane).filter(|_| sound[lane]) else {
+                    counts.underflowed.extend(patterns.get(lane));
+                    weights
+                        .iter_mut()
+                        .chain(&mut *shares)
+                        .for_each(|value| raw_mut(value)[lane] = 0.0);
+                    continue;
+                };
+                let frequency = data.weights()[pattern as usize];
+                let log_total =
+                    weights.iter().map(|weight| raw(weight)[lane]).fold(f64::NEG_INFINITY, log_add);
+                counts.log_likelihood += frequency * log_total;
+                for (weight, shares) in weights.iter_mut().zip(shares.chunks_exact(n_leaves)) {
+                    let weight = &mut raw_mut(weight)[lane];
+                    *weight = frequency * (*weight - log_total).exp();
+                    for &answer in people[lane] {
+                        let shares = &shares[tree.probes.classes(answer.item as usize)];
+                        for (count, share) in
+                            counts.factors[factors.row(answer)].iter_mut().zip(shares)
+                        {
+                            *count += *weight * raw(share)[lane];
+                        }
+                    }
+                }
+            }
+            for (at, shares) in shares.chunks_exact(n_leaves).enumerate() {
+                cell_counts[at] = lanes.add(cell_counts[at], weights[at]);
+                for (count, &share) in
+                    cell_counts[prior.span(at)].iter_mut().zip(&shares[n_classes..])
+                {
+                    *count = lanes.mul_add(weights[at], share, *count);
+                }
+            }
+        }
+        counts.prior = cell_counts.iter().map(|count| raw(count).iter().sum()).collect();
+        counts
+    }
+}
+
+impl Bound for Passes {
+    fn pass(&self, prior: Prior, factors: &Factors, control: &Control) -> Counts {
+        let offset = |at: usize| prior.values[at].ln() - self.tree.log_normaliser(prior.cells(at));
+        let offsets: Vec<_> = (0..prior.components).map(offset).collect();
+        let size = self
+            .patterns
+            .len()
+            .div_ceil(TASKS)
+            .max(200_000 / (self.tree.n_operations() + 1))
+            .max(1);
+        let task = |patterns| {
+            self.tree.arch.dispatch(Task {
+                passes: self,
+                patterns,
+                prior,
+                offsets: &offsets,
+                factors,
+                control,
+            })
+        };
+        let parts: Vec<_> = self.patterns.par_chunks(size.next_multiple_of(8)).map(task).collect();
+        let mut counts = Counts::zeros(prior.values.len(), factors);
+        parts.into_iter().for_each(|part| counts.absorb(part));
+        counts
+    }
+
+    fn cost(&self) -> f64 {
+        self.patterns.len() as f64 * (0.5 * self.tree.n_operations() as f64 + 100.0)
+    }
+}

@@ -1,0 +1,67 @@
+use std::collections::HashSet;
+
+use rand::RngExt;
+
+use super::*;
+use crate::runtime::random;
+use crate::structure::tests::names;
+
+fn tally(data: &Responses, person: usize, item: usize) -> &[u32] {
+    &data.tallies(item)[data.symbol(data.people()[person] as usize, item)]
+}
+
+#[test]
+fn patterns_are_the_distinct_rows() {
+    for (n_items, n_people, categories) in
+        [(3, 150_000, 2), (32, 500, 2), (33, 500, 2), (65, 300, 5), (4, 3000, 40), (2, 0, 2)]
+    {
+        let random = &mut random(n_items as u64, 0);
+        let mut column =
+            || (0..n_people).map(|_| random.random_range(-1..categories as i8)).collect();
+        let mut columns: Vec<Vec<i8>> = (0..n_items).map(|_| column()).collect();
+        columns.iter_mut().for_each(|column| column.extend_from_within(..n_people / 2));
+        let columns: Vec<_> = columns.iter().map(Vec::as_slice).collect();
+        let weights: Vec<_> = (0..columns[0].len()).map(|row| (row % 3) as f64).collect();
+        let data = Responses::from_columns(
+            names(n_items),
+            &vec![categories; n_items],
+            &columns,
+            Some(&weights),
+        )
+        .unwrap();
+        let mut totals = vec![0.0; data.n_patterns()];
+        let mut distinct = HashSet::new();
+        for (row, &pattern) in data.people().iter().enumerate() {
+            let mut found = vec![-1; n_items];
+            data.for_each_answer(pattern as usize, |a| found[a.item as usize] = a.symbol as i8 - 1);
+            assert!(found.iter().eq(columns.iter().map(|column| &column[row])));
+            totals[pattern as usize] += weights[row];
+            distinct.insert(found);
+        }
+        assert_eq!((distinct.len(), &totals[..]), (data.n_patterns(), data.weights()));
+    }
+}
+
+#[test]
+fn a_log_tallies_repeats_and_survives_selection() {
+    let random = &mut random(1, 0);
+    let person: Vec<_> = (0..900).map(|_| random.random_range(0..200)).collect();
+    let item: Vec<_> = (0..900).map(|_| random.random_range(0..3)).collect();
+    let category: Vec<_> = (0..900).map(|_| random.random_range(-1..2)).collect();
+    let log = Log { n_people: 200, person: &person, item: &item, category: &category };
+    let data = Responses::from_log(names(3), &[2; 3], log, None).unwrap();
+    let mut expected = [[[0; 2]; 3]; 200];
+    for row in (0..900).filter(|&row| category[row] >= 0) {
+        expected[person[row] as usize][item[row] as usize][category[row] as usize] += 1;
+    }
+    let others = Names::new(["q2", "new", "q0"].map(String::from).to_vec()).unwrap();
+    let selected = data.select(&others, &[2; 3]);
+    for (person, expected) in expected.iter().enumerate() {
+        assert_eq!([0, 1, 2].map(|item| tally(&data, person, item)), *expected);
+        assert_eq!(
+            [0, 1, 2].map(|item| tally(&selected, person, item)),
+            [expected[2], [0, 0], expected[0]]
+        );
+    }
+    assert_eq!(selected.total_weight(), 200.0);
+}
