@@ -1,8 +1,44 @@
+//! Finds out what a learner knows.
+//!
+//! Every model here is a prior over hidden knowledge, and items that report on it with error. The
+//! modules depend on each other in one direction:
+//!
+//! 1. [`structure`] and [`responses`] hold what can be known and what was answered.
+//! 2. An [`engine`] sums over hidden states, and [`parameters`] make its tables.
+//! 3. A [`model`] joins the two.
+//! 4. [`fit`], [`assess`] and [`check`] work on any model.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use learnspace::Names;
+//! use learnspace::assess::{Assessment, Next, Plan, Response, Settings};
+//! use learnspace::model::blim::{Blim, PriorForm};
+//! use learnspace::model::{Model, Spec};
+//! use learnspace::structure::Structure;
+//!
+//! let items = Names::new(vec!["add".into(), "multiply".into(), "divide".into()])?;
+//! let structure = Structure::from_prerequisites(items, &[(0, 1), (1, 2)], false)?;
+//! let model = Model::new(Spec::Blim(Blim::new(Arc::new(structure), PriorForm::Uniform)))?;
+//!
+//! let mut test = Assessment::new(Plan::new(Arc::new(model), Settings::default())?, 1);
+//! while let Next::Ask(question) = test.next_step() {
+//!     test.record(question, Response::Category(usize::from(question.item < 2)))?;
+//! }
+//! assert_eq!(test.belief().state().levels, [1, 1, 0]);
+//! # Ok::<(), learnspace::Error>(())
+//! ```
 #![warn(missing_docs)]
-//! Knowledge structures.
+
+pub mod assess;
+pub mod check;
 pub mod engine;
 mod error;
+pub mod fit;
+pub mod model;
 mod names;
+pub mod parameters;
+mod partition;
 pub mod responses;
 pub mod runtime;
 pub mod structure;
@@ -10,4 +46,5 @@ mod vectors;
 
 pub use error::{Error, Result};
 pub use names::Names;
+use partition::Partition;
 use vectors::{add_scaled, arg_max, dot, starts, surprise};

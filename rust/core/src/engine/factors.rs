@@ -42,6 +42,11 @@ impl Factors {
         start..start + classes
     }
 
+    /// The logarithms of an answer's row.
+    pub fn logs(&self, answer: Answer) -> &[f64] {
+        &self.logs[self.row(answer)]
+    }
+
     /// Sets a row from each class's log-likelihood, and returns the constant taken out of them.
     pub fn set(&mut self, answer: Answer, log_likelihood: impl Fn(usize) -> f64) -> f64 {
         let row = self.row(answer);

@@ -67,44 +67,66 @@ impl Graph {
         self.implies.get(variable).is_some_and(|implied| sets::has(implied, other))
     }
 
-    /// The possible states as a list, unless there are more than `limit`. Quick when a factor's
-    /// zeros follow from earlier variables, as they do in a network with parents first.
-    pub fn list(&self, limit: usize) -> Option<Listed> {
-        let n = self.sizes.len();
-        let row = |scope: &[usize], values: &[usize]| {
-            scope.iter().fold(0, |row, &at| row * self.sizes[at] + values[at])
-        };
-        let mut completed = vec![Vec::new(); n];
-        for factor in &self.factors {
-            completed[factor.scope.iter().copied().max()?].push(factor);
+    fn row(&self, scope: &[usize], values: &[usize]) -> usize {
+        scope.iter().fold(0, |row, &at| row * self.sizes[at] + values[at])
+    }
+
+    /// Calls `visit` with the values of each possible state until it returns `false`, and tells
+    /// whether it never did. Quick when a factor's zeros follow from earlier variables, as they
+    /// do in a network with parents first.
+    fn for_each_state(&self, mut visit: impl FnMut(&[usize]) -> bool) -> bool {
+        let mut completed = vec![Vec::new(); self.sizes.len()];
+        for factor in self.factors.iter().filter(|factor| factor.entries.contains(&Entry::Zero)) {
+            completed[factor.scope.iter().copied().max().unwrap_or(0)].push(factor);
         }
-        let (mut classes, mut cells) =
-            (vec![Vec::new(); self.probes.len()], Vec::<Vec<u32>>::new());
         let mut values = vec![0];
         while let Some(&value) = values.last() {
             let last = values.len() - 1;
-            let entry = |factor: &Factor| factor.entries[row(&factor.scope, &values)];
+            let allows =
+                |factor: &&Factor| factor.entries[self.row(&factor.scope, &values)] != Entry::Zero;
             if value == self.sizes[last] {
                 values.pop();
-            } else if completed[last].iter().all(|factor| entry(factor) != Entry::Zero) {
-                if values.len() < n {
+            } else if completed[last].iter().all(allows) {
+                if values.len() < self.sizes.len() {
                     values.push(0);
                     continue;
                 }
-                if cells.len() == limit {
-                    return None;
-                }
-                let cell =
-                    |factor| if let Entry::Cell(cell) = entry(factor) { Some(cell) } else { None };
-                cells.push(self.factors.iter().filter_map(cell).collect());
-                for (column, probe) in classes.iter_mut().zip(&self.probes) {
-                    column.push(probe.classes[row(&probe.scope, &values)]);
+                if !visit(&values) {
+                    return false;
                 }
             }
             if let Some(value) = values.last_mut() {
                 *value += 1;
             }
         }
-        Some(Listed::new(self.layout(), classes, self.n_cells, cells))
+        true
+    }
+
+    /// The number of possible states, if it is at most `limit`.
+    pub fn count_up_to(&self, limit: usize) -> Option<usize> {
+        let mut count = 0;
+        let finished = self.for_each_state(|_| {
+            count += 1;
+            count <= limit
+        });
+        finished.then_some(count)
+    }
+
+    /// The possible states as a list. Count them first.
+    pub fn list(&self) -> Listed {
+        let (mut classes, mut cells) =
+            (vec![Vec::new(); self.probes.len()], Vec::<Vec<u32>>::new());
+        self.for_each_state(|values| {
+            let cell = |factor: &Factor| match factor.entries[self.row(&factor.scope, values)] {
+                Entry::Cell(cell) => Some(cell),
+                _ => None,
+            };
+            cells.push(self.factors.iter().filter_map(cell).collect());
+            for (column, probe) in classes.iter_mut().zip(&self.probes) {
+                column.push(probe.classes[self.row(&probe.scope, values)]);
+            }
+            true
+        });
+        Listed::new(self.layout(), classes, self.n_cells, cells)
     }
 }

@@ -82,9 +82,9 @@ pub trait Bound: Send + Sync {
     /// The E-step. Patterns that underflow are left to [`expect`].
     fn pass(&self, prior: Prior, factors: &Factors, control: &Control) -> Counts;
 
-    /// Roughly the processor cycles of a pass with one component, for decisions that must not
-    /// depend on a clock.
-    fn cost(&self) -> f64;
+    /// Roughly the processor cycles of a pass with this many components, for decisions that must
+    /// not depend on a clock.
+    fn cost(&self, components: usize) -> f64;
 }
 
 /// The log-likelihood of some patterns and the expected number of people behind each cell.

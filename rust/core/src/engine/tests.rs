@@ -308,8 +308,11 @@ fn both_engines_match_the_full_joint_of_a_network() {
         let n = if chain { 150 } else { random.random_range(1..8) };
         let (graph, priors) = random_network(n, chain, 1 + seed as usize % 2 * 2, random);
         let (states, order) = (all_states(&graph), Elimination::search(&graph));
-        let mut engines: Vec<Arc<dyn Engine>> = vec![Arc::new(graph.list(states.len()).unwrap())];
-        assert!(graph.list(states.len() - 1).is_none());
+        let mut engines: Vec<Arc<dyn Engine>> = vec![Arc::new(graph.list())];
+        assert_eq!(
+            [0, 1].map(|less| graph.count_up_to(states.len() - less)),
+            [Some(states.len()), None]
+        );
         for (_, arch) in instruction_sets() {
             let mut tree = Tree::new(&graph, &order).unwrap();
             assert_eq!(tree.count(), states.len().into());
@@ -326,7 +329,7 @@ fn samples_follow_the_prior() {
     let (graph, priors) = random_network(6, false, 2, random);
     let case = Case::new(all_states(&graph), graph.layout(), priors, 1, 0.5, random);
     let tree = Tree::new(&graph, &Elimination::search(&graph)).unwrap();
-    for engine in [Arc::new(tree) as Arc<dyn Engine>, Arc::new(graph.list(9999).unwrap())] {
+    for engine in [Arc::new(tree) as Arc<dyn Engine>, Arc::new(graph.list())] {
         let (mixture, mut classes) =
             (Mixture::new(&engine, case.prior()), vec![0; case.probes.count()]);
         let mut shares = vec![0.0; case.probes.n_classes()];

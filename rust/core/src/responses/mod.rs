@@ -24,7 +24,7 @@ pub const MAX_CATEGORIES: usize = 127;
 pub const MAX_PEOPLE: usize = u32::MAX as usize;
 
 /// The distinct answer patterns of a group of people, with their frequencies.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Responses {
     items: Names,
     /// By item and symbol, the number of answers in each category.
@@ -205,23 +205,21 @@ impl Responses {
         answered
     }
 
+    /// Whether anyone answered an item more than once.
+    pub fn has_repeats(&self) -> bool {
+        self.tallies.iter().any(|tallies| tallies.len() > tallies[0].len() + 1)
+    }
+
     /// Why the patterns are not cells of one contingency table, if they are not.
     pub fn irregularity(&self) -> Option<&'static str> {
-        let of_pattern = |pattern| {
-            let (mut answers, mut repeats) = (0, false);
-            self.for_each_answer(pattern, |Answer { item, symbol }| {
-                answers += 1;
-                repeats |= symbol as usize > self.tallies[item as usize][0].len();
-            });
-            match (repeats, answers < self.items.len()) {
-                (true, _) => Some("some answers are repeated"),
-                (_, true) => Some("some answers are missing"),
-                _ => None,
-            }
+        let has_gaps = |pattern| {
+            let mut answers = 0;
+            self.for_each_answer(pattern, |_| answers += 1);
+            answers < self.items.len() && self.weights[pattern] > 0.0
         };
-        (0..self.n_patterns())
-            .into_par_iter()
-            .filter(|&at| self.weights[at] > 0.0)
-            .find_map_first(of_pattern)
+        if self.has_repeats() {
+            return Some("some answers are repeated");
+        }
+        (0..self.n_patterns()).into_par_iter().any(has_gaps).then_some("some answers are missing")
     }
 }

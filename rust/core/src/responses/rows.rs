@@ -17,13 +17,13 @@ impl Answer {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(super) struct Rows {
     words: Vec<u64>,
     layout: Layout,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 enum Layout {
     /// `1 << shift` bits for every item, in `width` words a row.
     Packed { shift: u32, width: usize },

@@ -72,7 +72,9 @@ impl Listed {
     pub fn probabilities(&self, cells: &[f64]) -> Vec<f64> {
         let product =
             |state| self.cells_of(state).iter().map(|&cell| cells[cell as usize]).product();
-        (0..self.states.len).map(product).collect()
+        let products: Vec<f64> = (0..self.states.len).map(product).collect();
+        let inverse = 1.0 / products.iter().sum::<f64>();
+        products.into_iter().map(|product| product * inverse).collect()
     }
 
     /// Adds each state's count to its cells.

@@ -125,7 +125,8 @@ impl Builder<'_> {
         let mut sizes = vec![0; self.data.tallies(step.item).len()];
         symbols.iter().for_each(|&symbol| sizes[symbol as usize] += 1);
         let mut next = crate::starts(sizes.iter().copied());
-        for (pattern, symbol) in patterns.to_vec().into_iter().zip(symbols) {
+        let unsorted = patterns.to_vec();
+        for (pattern, symbol) in unsorted.into_iter().zip(symbols) {
             patterns[next[symbol as usize]] = pattern;
             next[symbol as usize] += 1;
         }
@@ -384,7 +385,7 @@ impl Bound for Trie {
         counts
     }
 
-    fn cost(&self) -> f64 {
-        self.root.cost + 4.0 * self.engine.cells.len() as f64
+    fn cost(&self, components: usize) -> f64 {
+        self.root.cost + 4.0 * (components * self.engine.cells.len()) as f64
     }
 }

@@ -33,7 +33,7 @@ pub struct Tree {
 
 impl Tree {
     /// The most feasible cells that are compiled.
-    pub const MAX_CELLS: f64 = 3e7;
+    pub const MAX_CELLS: f64 = 4e7;
 
     /// Compiles `graph` in the given order, or refuses at once if that would be too large.
     pub fn new(graph: &Graph, order: &Elimination) -> Option<Self> {

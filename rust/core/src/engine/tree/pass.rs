@@ -158,7 +158,7 @@ impl Bound for Passes {
         counts
     }
 
-    fn cost(&self) -> f64 {
-        self.patterns.len() as f64 * (0.5 * self.tree.n_operations() as f64 + 100.0)
+    fn cost(&self, components: usize) -> f64 {
+        (components * self.patterns.len()) as f64 * (0.5 * self.tree.n_operations() as f64 + 100.0)
     }
 }

@@ -1,0 +1,41 @@
+# Every target sets up what it needs. Rust and Python 3.11 or later are the only requirements.
+PYTHON ?= python3
+VENV := .venv
+export VIRTUAL_ENV := $(abspath $(VENV))
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+
+.PHONY: build demo test lint format bench
+
+$(VENV)/ready: pyproject.toml
+	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet "pip>=25.1"
+	$(VENV)/bin/python -m pip install --quiet --group dev
+	touch $@
+
+build: $(VENV)/ready
+	$(VENV)/bin/maturin develop --release --quiet > /dev/null
+
+demo: build
+	$(VENV)/bin/python examples/demo.py
+
+lint: build
+	cargo fmt --all --check
+	cargo clippy --quiet --workspace --all-targets -- -D warnings
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/python -m mypy.stubtest learnspace._core
+
+test: lint
+	cargo test --quiet
+	$(VENV)/bin/pytest --quiet
+
+format: $(VENV)/ready
+	cargo fmt --all
+	$(VENV)/bin/ruff format .
+	$(VENV)/bin/ruff check --fix .
+
+# BENCH picks benchmarks by name, as in `make bench BENCH="listed tree"`.
+bench: build
+	$(VENV)/bin/python -m pip install --quiet --group bench
+	$(VENV)/bin/python benches/run.py $(BENCH)

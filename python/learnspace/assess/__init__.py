@@ -1,0 +1,1 @@
+"""Adaptive tests, their rules, and studies that compare them."""

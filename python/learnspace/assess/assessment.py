@@ -1,0 +1,307 @@
+"""One learner's adaptive test."""
+
+from __future__ import annotations
+
+import enum
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from .. import _core
+from .._frames import BINARY, names_of, position_of, quoted
+from .._runtime import Floats, to_json, whole
+from ..blim import Blim
+from ..errors import ModelError
+from ..fit import Fit
+from ..static import StaticModel
+from . import select as selection
+from . import stop as stopping
+
+Instances: TypeAlias = Mapping[Any, Iterable[str | int]]
+Custom: TypeAlias = Callable[["Assessment"], ArrayLike]
+
+#: A result calls an item or skill known from this mastery on, and unknown up to one minus it.
+DECIDED = 0.8
+
+
+class NonAnswer(enum.Enum):
+    """What a learner can do besides answering."""
+
+    SKIPPED = -1
+    DONT_KNOW = -2
+
+
+SKIPPED, DONT_KNOW = NonAnswer.SKIPPED, NonAnswer.DONT_KNOW
+
+
+class Question(NamedTuple):
+    """An item, and which of its instances to show if the test has instances."""
+
+    item: str
+    instance: str | int | None = None
+
+
+@dataclass(frozen=True)
+class Quota:
+    """A test puts `least` to `most` questions from these `items`. Minimums are served first."""
+
+    items: Iterable[str]
+    least: int = 0
+    most: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What a test has found.
+
+    Attributes:
+        state: The mastered items of the most likely state, or the skills above their lowest level.
+        probability: That state's posterior probability.
+        ready_to_learn: The state's outer fringe. In a network, the skills that could be one
+            level higher while the others stay.
+        recently_learned: The state's inner fringe.
+        items: For each item or skill its `mastery`, its `level` in the state, and a `status`:
+            `known` from 0.8, `unknown` up to 0.2, or `uncertain`.
+        reason: Why the test stopped, or `None` if it has not: `probability`, `entropy`, `decided`,
+            `gain`, `question_limit`, `pass`, `fail` or `pool_empty`.
+        n_questions: The number of questions put.
+    """
+
+    state: frozenset[str]
+    probability: float
+    ready_to_learn: frozenset[str]
+    recently_learned: frozenset[str]
+    items: pl.DataFrame
+    reason: str | None
+    n_questions: int
+
+
+def model_for_new_people(model: StaticModel | Fit[StaticModel]) -> StaticModel:
+    model = model.predictive if isinstance(model, Fit) else model
+    if not isinstance(model, StaticModel):
+        raise ModelError(f"expected a Blim, a Network or a fit of one, got {type(model).__name__}")
+    return model
+
+
+def _pool(instances: Instances | None) -> dict[str, list[str | int]] | None:
+    if instances is None:
+        return None
+    pool = {}
+    for item, own in instances.items():
+        pool[str(item)] = keys = (
+            []
+            if isinstance(own, str)
+            else sorted(own, key=str)
+            if isinstance(own, set | frozenset)
+            else list(own)
+        )
+        if isinstance(own, str) or not set(map(type, keys)) <= {str, int, np.str_, np.int64}:
+            raise ModelError(
+                f"the instances of {item!r} must be a list of texts or integers, got {own!r}"
+            )
+    return pool
+
+
+class Assessment:
+    """An adaptive test of one learner. Many tests, on many threads, can share one model.
+
+    Args:
+        model: A `Blim`, a `Network`, or a fit of one, whose `predictive` model is then used.
+        instances: Each item's interchangeable questions, as texts or integer keys. An item is
+            asked until they run out, and never if it has none. Without this, each is asked once.
+        select: A rule from `learnspace.select`, its name, or a function from this test to a score
+            for each item. By default, information gain.
+        stop: A rule from `learnspace.stop`. By default `Questions(30) | Probability(0.9) |
+            Gain(0.01)`. A test also ends when no question is left.
+        seed: Decides the instances and any random choice. By default a fresh one is drawn.
+        group: The learner's group, if the model has groups.
+        exclude: Items that are never asked.
+        quotas: Limits on the questions from content areas.
+        among_best: The item is drawn from this many with the highest scores.
+        exposure: For some items, the share of tests in which they may be asked at all.
+        costs: For some items, a cost or time other than 1. Scores are divided by it.
+        budget: The most that the questions may cost together.
+    """
+
+    def __init__(
+        self,
+        model: StaticModel | Fit[StaticModel],
+        instances: Instances | None = None,
+        select: selection.Rule | str | Custom | None = None,
+        stop: stopping.Rule | None = None,
+        seed: int | None = None,
+        *,
+        group: object = None,
+        exclude: Iterable[str] = (),
+        quotas: Iterable[Quota] = (),
+        among_best: int = 1,
+        exposure: Mapping[str, float] | None = None,
+        costs: Mapping[str, float] | None = None,
+        budget: float | None = None,
+    ) -> None:
+        model = model_for_new_people(model)
+        settings: dict[str, Any] = {
+            "instances": _pool(instances),
+            "group": None if group is None else str(group),
+            "exclude": names_of(exclude, "exclude"),
+            "quotas": [
+                {"items": names_of(quota.items), "least": quota.least, "most": quota.most}
+                for quota in quotas
+            ],
+            "among_best": whole("among_best", among_best, 1),
+            "exposure": dict(exposure or {}),
+            "costs": dict(costs or {}),
+            "budget": budget,
+        }
+        select = selection.BY_NAME.get(select, select) if isinstance(select, str) else select
+        if isinstance(select, selection.Rule):
+            settings["select"] = select._settings(model)
+        elif callable(select) and not isinstance(select, type):
+            settings["select"] = "custom"
+        elif select is not None:
+            raise ModelError(
+                "select must be a rule such as select.Random(), a function or one of "
+                f"{quoted(selection.BY_NAME, 20)}; got {select!r}"
+            )
+        if isinstance(stop, stopping.Rule):
+            settings["stop"] = stop._settings(model)
+        elif stop is not None:
+            raise ModelError(
+                "stop must be a rule such as stop.Questions(20) | stop.Probability(0.9), got "
+                f"{stop!r}"
+            )
+        seed = secrets.randbits(64) if seed is None else whole("seed", seed)
+        self._set(
+            model,
+            _core.Assessment(model._native, to_json(settings), seed),
+            select if callable(select) else None,
+        )
+
+    def _set(self, model: StaticModel, core: _core.Assessment, custom: Custom | None) -> None:
+        self._model, self._native, self._custom, self._items = model, core, custom, model.items
+        self._answers = {} if isinstance(model, Blim) else model._levels
+
+    @property
+    def model(self) -> StaticModel:
+        """The model in use."""
+        return self._model
+
+    def next_question(self) -> Question | None:
+        """The question to put, or `None` when the test is over. It stays until it is answered."""
+        shown, awaits_scores = self._native.next(None)
+        if awaits_scores:
+            if self._custom is None:
+                raise ModelError(
+                    "this test has a selection rule of your own; pass it to from_json as select="
+                )
+            shown = self._native.next(np.asarray(self._custom(self), dtype=float).ravel().tolist())[
+                0
+            ]
+        return None if shown is None else Question(self._items[shown[0]], shown[1])
+
+    def record(self, question: Question | str, correct: bool | int | str | NonAnswer) -> None:
+        """Adds an answer: right or wrong, a level, `SKIPPED` or `DONT_KNOW`.
+
+        An item's name stands for the pending question if that is on the item, and for an answer
+        out of turn otherwise. Recording a question again changes nothing, and recording it with
+        another answer is an error.
+        """
+        item, instance = question if isinstance(question, tuple) else (str(question), None)
+        self._native.record(item, instance, self._code(item, correct))
+
+    def _code(self, item: str, correct: object) -> int:
+        if isinstance(correct, NonAnswer):
+            return correct.value
+        return position_of(item, self._answers.get(item, BINARY), correct)
+
+    def undo(self) -> None:
+        """Takes the last answer back."""
+        self._native.undo()
+
+    @property
+    def history(self) -> list[tuple[Question, int | NonAnswer]]:
+        """The questions so far, each with the position of its answer among the item's levels."""
+        history = self._native.history()
+        return [
+            (Question(self._items[item], instance), code if code >= 0 else NonAnswer(code))
+            for (item, instance), code in history
+        ]
+
+    def mastery(self) -> Floats:
+        """The posterior mastery of each item of a `Blim`, or each skill of a `Network`."""
+        return self._native.mastery()
+
+    def information_gain(self) -> Floats:
+        """What one more answer to each item is expected to tell, in bits."""
+        return self._native.information_gain()
+
+    def scores(self) -> Floats:
+        """Each item's score under this test's built-in rule, before any constraint or cost."""
+        return self._native.scores()
+
+    def entropy(self) -> float:
+        """The entropy of all that is hidden, in bits. That includes overall levels and contexts."""
+        return self._native.entropy()
+
+    def result(self) -> Result:
+        """What is known now. It can be asked for at any time."""
+        levels, probability, reason = self._native.state()
+        reported, mastery = self._model._reported, self.mastery()
+        state = frozenset(name for name, level in zip(reported, levels, strict=True) if level)
+        inner, outer = self._model._fringes(levels)
+        items = pl.DataFrame(
+            {
+                "item" if isinstance(self._model, Blim) else "skill": list(reported),
+                "mastery": mastery,
+                "level": [
+                    names[level] for names, level in zip(reported.values(), levels, strict=True)
+                ],
+                "status": np.select(
+                    [mastery >= DECIDED, mastery <= 1 - DECIDED], ["known", "unknown"], "uncertain"
+                ).tolist(),
+            }
+        )
+        return Result(state, probability, outer, inner, items, reason, len(self._native.history()))
+
+    def to_json(self, *, instances: bool = True) -> str:
+        """The whole test but its model, as a small text.
+
+        With `instances=False` only their checksum is kept, and `from_json` must be given them.
+        """
+        return self._native.to_json(instances)
+
+    @classmethod
+    def from_json(
+        cls,
+        model: StaticModel | Fit[StaticModel],
+        text: str,
+        *,
+        instances: Instances | None = None,
+        select: Custom | None = None,
+    ) -> Assessment:
+        """Resumes a test exactly, on the model that it began with or that model's saved copy.
+
+        `select` is for a rule of your own, which no text can hold.
+        """
+        model, self = model_for_new_people(model), cls.__new__(cls)
+        self._set(
+            model,
+            _core.Assessment.from_json(model._native, text, to_json(_pool(instances))),
+            select,
+        )
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _resume, (self._model, self.to_json(), self._custom)
+
+    def __repr__(self) -> str:
+        return f"<Assessment after {len(self._native.history())} questions>"
+
+
+def _resume(model: StaticModel, text: str, select: Custom | None) -> Assessment:
+    return Assessment.from_json(model, text, select=select)

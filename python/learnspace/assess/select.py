@@ -1,0 +1,162 @@
+"""Rules that choose the next item. The highest score wins, and item order breaks a tie.
+
+A rule of your own is any function from an `Assessment` to a score for each item.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+
+from .._frames import names_of, position_of, quoted
+from ..errors import ModelError
+
+if TYPE_CHECKING:
+    from ..static import StaticModel
+
+#: Names that are all mastered, or a mapping from names to `True`, `False` or a level.
+Hypothesis: TypeAlias = str | Iterable[str] | Mapping[str, bool | int | str]
+
+
+def hypothesis_settings(hypothesis: Hypothesis, model: StaticModel) -> dict[str, int]:
+    if not isinstance(hypothesis, Mapping):
+        hypothesis = dict.fromkeys(
+            [hypothesis] if isinstance(hypothesis, str) else hypothesis, True
+        )
+    variables = {name: levels for name, levels, _ in model._native.variables()}
+    positions = {}
+    for name, level in hypothesis.items():
+        levels = variables.get(str(name))
+        if levels is None:
+            raise ModelError(
+                f"the hypothesis names {name!r}, which is not one of {quoted(variables)}"
+            )
+        positions[str(name)] = position_of(name, levels, level)
+    return positions
+
+
+class Rule:
+    """A built-in selection rule."""
+
+    _name: ClassVar[str]
+
+    def _settings(self, model: StaticModel) -> Any:
+        return self._name
+
+
+@dataclass(frozen=True)
+class _Targeted(Rule):
+    targets: Iterable[str] | None = None
+
+    def _settings(self, model: StaticModel) -> Any:
+        return {
+            self._name: {
+                "targets": None
+                if self.targets is None
+                else sorted(names_of(self.targets, "targets"))
+            }
+        }
+
+
+class InformationGain(_Targeted):
+    """The mutual information between the answer and the `targets` together. The default rule.
+
+    Without `targets`, those are a BLIM's state, or a network's skills without its contexts.
+    """
+
+    _name = "information_gain"
+
+
+class PosteriorVariance(_Targeted):
+    """The expected fall in the sum of the variances of the `targets`."""
+
+    _name = "posterior_variance"
+
+
+class ClassificationError(_Targeted):
+    """The expected fall in the number of `targets` whose most likely level is wrong."""
+
+    _name = "classification_error"
+
+
+@dataclass(frozen=True)
+class WeightOfEvidence(Rule):
+    """The expected weight of evidence for a `hypothesis`, if it holds."""
+
+    hypothesis: Hypothesis
+
+    def _settings(self, model: StaticModel) -> Any:
+        return {"weight_of_evidence": hypothesis_settings(self.hypothesis, model)}
+
+
+@dataclass(frozen=True)
+class _Utility(Rule):
+    combine: Literal["sum", "max"] = "sum"
+
+    def _settings(self, model: StaticModel) -> Any:
+        if self.combine not in ("sum", "max"):
+            raise ModelError(f'combine must be "sum" or "max", got {self.combine!r}')
+        return {"utility": {"kind": self._name, "sum": self.combine == "sum"}}
+
+
+class SuccessGap(_Utility):
+    """`|P(right | master) − P(right | non-master)|`, combined over the item's skills."""
+
+    _name = "success_gap"
+
+
+class PredictiveGap(_Utility):
+    """`|P(master | right) − P(master | not right)|`, combined over the item's skills."""
+
+    _name = "predictive_gap"
+
+
+class Agreement(_Utility):
+    """Sensitivity with specificity, each weighted by how likely its case is now:
+    `P(right, master) + P(not right, non-master)`, combined over the item's skills."""
+
+    _name = "agreement"
+
+
+class MostUncertain(Rule):
+    """The entropy of the item's most uncertain skill."""
+
+    _name = "most_uncertain"
+
+
+class RoundRobin(Rule):
+    """`1 / (1 + n)` for the fewest questions n that one of the item's skills has had."""
+
+    _name = "round_robin"
+
+
+class LeastSimilar(Rule):
+    """`1 / (1 + s)`, where s sums the Jaccard overlap of the item's skills with those of each
+    question so far. In a BLIM, an item's skills are itself and its prerequisites."""
+
+    _name = "least_similar"
+
+
+class Random(Rule):
+    """Any item, by the test's seed."""
+
+    _name = "random"
+
+
+#: The rules that need no argument, by the names that `select=` also takes.
+BY_NAME: dict[str, Rule] = {
+    rule._name: rule()
+    for rule in (
+        InformationGain,
+        PosteriorVariance,
+        ClassificationError,
+        SuccessGap,
+        PredictiveGap,
+        Agreement,
+        MostUncertain,
+        RoundRobin,
+        LeastSimilar,
+        Random,
+    )
+}

@@ -1,0 +1,1 @@
+"""Checks on models and fits."""

@@ -1,0 +1,21 @@
+"""The errors and warnings that a caller would want to tell apart."""
+
+
+class LearnspaceError(Exception):
+    """The base of every error that learnspace raises."""
+
+
+class DataError(LearnspaceError, ValueError):
+    """Answers, or a file, cannot be used as they are."""
+
+
+class ModelError(LearnspaceError, ValueError):
+    """A structure, a parameter or a request makes no sense."""
+
+
+class TooLargeError(LearnspaceError):
+    """The work would pass a stated limit. Nothing large was allocated."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped before it reached a maximum."""

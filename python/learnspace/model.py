@@ -1,0 +1,195 @@
+"""What all models share: parameters, fitting and saving."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
+
+import polars as pl
+
+from . import _constraints, _core
+from ._constraints import Bounds, Fixed, Tied
+from ._runtime import Floats, Progress, Run, run, running, whole
+from .errors import ModelError
+from .fit import Fit
+from .storage import from_json, write_text
+
+if TYPE_CHECKING:
+    from ._frames import Frame
+    from .responses import Responses
+
+
+class Core(Protocol):
+    """A model in the Rust core."""
+
+    def with_values(self, values: Floats) -> Self: ...
+    def values(self) -> Floats: ...
+    def labels(self) -> tuple[list[str], list[str], list[int | None], list[bool]]: ...
+    def groups(self) -> list[str]: ...
+    def to_json(self) -> str: ...
+
+
+class Data(Protocol):
+    """Responses that are bound to a model, ready for passes."""
+
+    def expect(self, model: Any, run: Run) -> tuple[float, Floats]: ...
+    def saturated(self) -> tuple[float | None, str | None]: ...
+    def has_repeats(self) -> bool: ...
+    def problem(
+        self, model: Any, method: str, constraints: str, smoothing: float
+    ) -> _core.Problem: ...
+
+
+class Model(ABC):
+    """An immutable specification. `fit` returns a `Fit` and changes nothing."""
+
+    @property
+    @abstractmethod
+    def _native(self) -> Core: ...
+
+    @classmethod
+    @abstractmethod
+    def _from_core(cls, core: Any) -> Self: ...
+
+    @abstractmethod
+    def _responses(self, responses: Responses | Frame, threads: int | None) -> Responses:
+        """The caller's responses, checked against this model."""
+
+    @abstractmethod
+    def _bind(self, responses: Responses, run: Run) -> Data: ...
+
+    @abstractmethod
+    def _for_fitting(
+        self, responses: Responses, fixed: Mapping[Any, Any]
+    ) -> tuple[Self, list[str]]:
+        """The model whose parameters a fit estimates, and what the summary should say of it."""
+
+    @abstractmethod
+    def _item_table(self) -> pl.DataFrame:
+        """A row for each item, for `Fit.items`."""
+
+    @abstractmethod
+    def _is_prior(self) -> pl.Expr:
+        """Which rows of the labels belong to the prior."""
+
+    def _trade_offs(self, constraints: str, run: Run) -> set[int]:
+        """The parameters that one answer to each item cannot identify, as far as is known."""
+        return set()
+
+    def _known_trade_offs(self) -> list[tuple[str, str, str]]:
+        """An item and two of its parameters that trade off, where that is known without work."""
+        return []
+
+    def _n_patterns(self) -> int | None:
+        """The number of possible complete patterns in all groups, if there is such a number."""
+        return None
+
+    def _with_values(self, values: Floats) -> Self:
+        return self._from_core(self._native.with_values(values))
+
+    @cached_property
+    def _values(self) -> Floats:
+        return self._native.values()
+
+    @cached_property
+    def _labels(self) -> pl.DataFrame:
+        kinds, owners, groups, is_probability = self._native.labels()
+        labels = pl.DataFrame(
+            {"parameter": kinds, "item": owners, "group": groups, "is_probability": is_probability},
+            schema={
+                "parameter": pl.String,
+                "item": pl.String,
+                "group": pl.UInt32,
+                "is_probability": pl.Boolean,
+            },
+        )
+        names = pl.Series(self._native.groups(), dtype=pl.String)
+        return labels.with_columns(
+            pl.col("item").replace("", None), group=names.gather(labels["group"])
+        ).with_columns(is_prior=self._is_prior())
+
+    def _named_labels(self) -> pl.DataFrame:
+        """`parameter`, `item` and, with groups, `group`, for people to read."""
+        return self._labels.select(
+            "parameter", "item", *(["group"] if self._native.groups() else [])
+        )
+
+    def parameters(self) -> pl.DataFrame:
+        """Every parameter: `parameter`, `item`, `group` if there are groups, and `value`."""
+        return self._named_labels().with_columns(value=self._values)
+
+    def log_likelihood(self, responses: Responses | Frame, *, threads: int | None = None) -> float:
+        """The logarithm of the probability of all the answers, in nats."""
+        data = self._bind(self._responses(responses, threads), run(threads))
+        return data.expect(self._native, run(threads))[0]
+
+    def fit(
+        self,
+        responses: Responses | Frame,
+        method: Literal["ml", "md", "mdml"] = "ml",
+        accelerate: bool = True,
+        starts: int | None = None,
+        max_iter: int = 10_000,
+        tol: float | None = None,
+        informative: bool = True,
+        smoothing: float = 0,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: Progress = None,
+        *,
+        fixed: Fixed = None,
+        bounds: Bounds = None,
+        tied: Tied = None,
+    ) -> Fit[Self]:
+        """Estimates the parameters.
+
+        Args:
+            responses: A frame, or `Responses`.
+            method: Maximum likelihood or, for a BLIM, minimum discrepancy (`"md"`) or maximum
+                likelihood among the nearest states (`"mdml"`).
+            accelerate: Whether to go on from EM to quasi-Newton steps. With `False` and `tol=0`,
+                exactly `max_iter` textbook EM updates are made.
+            starts: The number of starts, of which the first is this model's own values. By default
+                as many as are cheap, until 12 agree.
+            max_iter: The most passes over the data in one start, after the first.
+            tol: The gain in log-likelihood that is no longer worth having. By default from 1e-7
+                for small problems to 0.05 for the largest.
+            informative: Whether more knowledge must never lower the chance of success.
+            smoothing: Observations added to every estimated probability, which gives a MAP fit.
+            seed: Seeds the random starts.
+            threads: The number of threads. The result does not depend on it.
+            progress: `True` or `False` for a bar, or a function that is told the passes so far.
+            fixed: Parameters to hold, as in `["prior"]` or `{"guess": 0.25, ("slip", "add"): 0}`.
+            bounds: Limits, as in `{"slip": (0, 0.3)}`.
+            tied: Sets of parameters with one value, as in
+                `["slip", [("guess", "add"), ("guess", "divide")]]`.
+        """
+        if method not in ("ml", "md", "mdml"):
+            raise ModelError(f'method must be "ml", "md" or "mdml", got {method!r}')
+        responses, fixed = self._responses(responses, threads), _constraints.as_mapping(fixed)
+        start, notes = self._for_fitting(responses, fixed)
+        options = {
+            # The minimum discrepancy methods are defined by their EM steps.
+            "accelerate": bool(accelerate) and method == "ml",
+            "starts": None if starts is None else whole("starts", starts, 1),
+            "max_iter": whole("max_iter", max_iter),
+            "tol": tol,
+            "seed": whole("seed", seed),
+        }
+        constraints = _constraints.resolve(start, informative, fixed, bounds, tied)
+        with running(threads, progress) as job:
+            return Fit(start, responses, method, constraints, smoothing, options, notes, job)
+
+    def to_json(self) -> str:
+        """The saved form, which `learnspace.from_json` opens."""
+        return self._native.to_json()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the saved form atomically. `learnspace.load` opens it, exact to the bit."""
+        write_text(path, self.to_json())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_json, (self.to_json(),)

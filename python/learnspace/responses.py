@@ -1,0 +1,236 @@
+"""Answers, checked once and reduced to distinct patterns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from . import _core
+from ._frames import (
+    BINARY,
+    Frame,
+    categories_of,
+    column_names,
+    labels_of,
+    names_of,
+    refuse_first,
+    to_frame,
+)
+from ._log import Log, Roles
+from ._runtime import Floats, run
+from .errors import DataError
+
+#: For each item with more than two categories, their number or their names.
+Categories: TypeAlias = Mapping[str, int | Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One group's patterns, and which of all the people it holds, if not all."""
+
+    group: str | None
+    core: _core.Responses
+    rows: NDArray[np.intp] | None
+
+
+def _weights(column: pl.Series) -> Floats:
+    values = column.cast(pl.Float64, strict=False)
+    refuse_first(column, ~values.is_between(0, 1e15).fill_null(False), "a weight from 0 to 1e15")
+    return values.to_numpy()
+
+
+def _groups(column: pl.Series | None) -> list[tuple[str | None, NDArray[np.intp] | None]]:
+    if column is None:
+        return [(None, None)]
+    rows = (
+        labels_of(column)
+        .to_frame("group")
+        .with_row_index()
+        .group_by("group")
+        .agg("index")
+        .sort("group")
+    )
+    return [(name, members.to_numpy().astype(np.intp)) for name, members in zip(*rows, strict=True)]
+
+
+def _levels(items: Iterable[str], categories: Categories | None) -> dict[str, tuple[str, ...]]:
+    given = {str(item): levels for item, levels in (categories or {}).items()}
+    chosen = ((item, given.get(item, BINARY)) for item in items)
+    return {item: tuple(names_of(range(n) if isinstance(n, int) else n)) for item, n in chosen}
+
+
+def _answers(column: pl.Series, levels: Sequence[str], dont_know: object) -> NDArray[np.int8]:
+    """Like `categories_of`, with a last category for the code that means "don't know"."""
+    if dont_know is None:
+        return categories_of(column, levels)
+    if column.dtype.is_numeric() and not isinstance(dont_know, str):
+        unsure = column.eq_missing(dont_know)
+    else:
+        unsure = column.cast(pl.String).eq_missing(str(dont_know))
+    rest = pl.select(pl.when(~unsure).then(column).alias(column.name)).to_series()
+    return np.where(unsure.to_numpy(), np.int8(len(levels)), categories_of(rest, levels))
+
+
+class Responses:
+    """Wide answers, with a row a person and a column an item.
+
+    Booleans, 0 and 1, and the texts "0" and "1" are answers. Null and NaN are missing, which is no
+    evidence. Anything else is an error. Every method that takes responses also takes the frame;
+    making `Responses` first saves the work when they are used more than once.
+
+    Args:
+        frame: A polars frame (eager or lazy), a pandas frame, a mapping of columns or an array.
+        items: The columns that are items, or an array's column names. By default, all the others.
+        person: The column that names the people.
+        weight: The column that says how many people a row stands for.
+        group: The column that puts each person in a group with a prior of its own.
+        categories: For items that are not right or wrong, the number or names of their levels.
+        dont_know: The value that stands for "don't know".
+        threads: The number of threads, by default one for each core.
+    """
+
+    def __init__(
+        self,
+        frame: Frame,
+        items: Iterable[object] | None = None,
+        person: str | None = None,
+        weight: str | None = None,
+        *,
+        group: str | None = None,
+        categories: Categories | None = None,
+        dont_know: object = None,
+        threads: int | None = None,
+    ) -> None:
+        others = [name for name in (person, weight, group) if name is not None]
+        given = None if items is None else names_of(items)
+        names = (
+            [name for name in column_names(frame) if name not in others] if given is None else given
+        )
+        table = to_frame(frame, [*names, *others], given)
+        if not names or len({*names, *others}) < len(names) + len(set(others)):
+            raise DataError(
+                f"expected one or more distinct item columns apart from {others}, got {names}"
+            )
+        self._start(_levels(names, categories), dont_know, threads)
+        self._people = None if person is None else table[person]
+        self._n_people = table.height
+        columns = [
+            _answers(table[item], levels, dont_know) for item, levels in self._levels.items()
+        ]
+        weights = None if weight is None else _weights(table[weight])
+        self._weights = weights
+        self._parts = []
+        for name, rows in _groups(None if group is None else table[group]):
+            own = columns if rows is None else [column[rows] for column in columns]
+            own_weights = weights if rows is None or weights is None else weights[rows]
+            core = _core.Responses.from_columns(names, self._sizes, own, own_weights, self._run)
+            self._parts.append(Part(name, core, rows))
+
+    def _start(
+        self, levels: dict[str, tuple[str, ...]], dont_know: object, threads: int | None
+    ) -> None:
+        self._levels = levels
+        self._has_dont_know = dont_know is not None
+        self._sizes = [len(own) + self._has_dont_know for own in levels.values()]
+        self._run = run(threads)
+        self._log: Log | None = None
+
+    @classmethod
+    def from_long(
+        cls,
+        frame: Frame,
+        person: str = "person",
+        item: str = "item",
+        correct: str = "correct",
+        order: str | None = None,
+        instance: str | None = None,
+        skill: str | None = None,
+        *,
+        weight: str | None = None,
+        group: str | None = None,
+        categories: Categories | None = None,
+        dont_know: object = None,
+        threads: int | None = None,
+    ) -> Responses:
+        """From a log with a row an answer. A person may answer an item many times or never.
+
+        The arguments name columns. A person's `weight` and `group` must be the same in all their
+        rows. With `order`, rows alike in person, item, instance and order are an error, unless they
+        differ in `skill`: then they are one answer that is tagged with several skills.
+        """
+        log = Log(frame, Roles(person, item, correct, order, instance, skill, weight, group))
+        self = cls.__new__(cls)
+        self._start(_levels(log.items, categories), dont_know, threads)
+        self._log, self._people, self._n_people = log, log.people, len(log.people)
+        kinds = list(dict.fromkeys(self._levels.values()))
+        if len(kinds) <= 1:
+            answers = _answers(log.frame[correct], kinds[0] if kinds else BINARY, dont_know)
+        else:
+            answers = np.full(log.frame.height, -1, dtype=np.int8)
+            for levels in kinds:
+                own = np.array([other == levels for other in self._levels.values()])[log.item]
+                column = pl.select(
+                    pl.when(pl.Series(own)).then(log.frame[correct]).alias(correct)
+                ).to_series()
+                answers[own] = _answers(column, levels, dont_know)[own]
+        log.set_answers(answers)
+        weights = log.of_people(weight)
+        if weight is not None:
+            _weights(log.frame[weight])
+        self._weights = None if weights is None else _weights(weights)
+        return self
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        """A log's patterns are found at their first use, which tracing never makes."""
+        log = self._log
+        assert log is not None
+        parts = []
+        for name, rows in _groups(log.of_people(log.roles.group)):
+            own = self._weights if rows is None or self._weights is None else self._weights[rows]
+            core = _core.Responses.from_log(
+                log.items, self._sizes, log.answers_of(rows), own, self._run
+            )
+            parts.append(Part(name, core, rows))
+        return parts
+
+    @property
+    def items(self) -> tuple[str, ...]:
+        """The items' names."""
+        return tuple(self._levels)
+
+    @property
+    def people(self) -> pl.Series:
+        """The people, in input order. Without a `person` column, their row numbers."""
+        if self._people is None:
+            return pl.int_range(self._n_people, eager=True).alias("person")
+        return self._people
+
+    @property
+    def weights(self) -> Floats:
+        """Each person's weight."""
+        return np.ones(self._n_people) if self._weights is None else self._weights.copy()
+
+    @property
+    def n_people(self) -> int:
+        """The number of people, whatever their weights."""
+        return self._n_people
+
+    @property
+    def n_patterns(self) -> int:
+        """The number of distinct patterns, which decides the time of a pass."""
+        return sum(part.core.n_patterns() for part in self._parts)
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """The groups' names, if there is a `group` column."""
+        return tuple(part.group for part in self._parts if part.group is not None)
+
+    def __repr__(self) -> str:
+        return f"<Responses of {self._n_people} people to {len(self._levels)} items>"

@@ -1,0 +1,280 @@
+"""What `Blim` and `Network` share: models of knowledge at one time, which can score people."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, overload
+
+import numpy as np
+import polars as pl
+
+from . import _core
+from ._frames import Frame, column_names, level_numbers, quoted
+from ._runtime import Floats, Run, run, whole
+from .errors import DataError, TooLargeError
+from .model import Model
+from .responses import Part, Responses
+
+#: Places among the core's marginals, and their weights.
+Output = list[tuple[int, float]]
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What exact work on a model takes.
+
+    Attributes:
+        engine: `"listed"`, `"tree"`, or `None` if the model is too dense and would be refused.
+        size: The states of the list or the feasible cells of the tree. Time grows in proportion.
+        width: The most variables that the tree joins at once, if one was planned.
+        costly_links: For a large tree, the links whose removal would save most, the best first.
+    """
+
+    engine: str | None
+    size: float
+    width: int | None
+    costly_links: list[tuple[str, str]]
+
+    @classmethod
+    def _from_json(cls, text: str) -> Cost:
+        cost = json.loads(text)
+        size = np.inf if cost["size"] is None else cost["size"]
+        return cls(
+            cost["engine"], size, cost["width"], [tuple(link) for link in cost["costly_links"]]
+        )
+
+
+class StaticModel(Model):
+    """A prior over hidden knowledge, and items that report on it with error."""
+
+    @property
+    @abstractmethod
+    def _native(self) -> _core.Model: ...
+
+    @property
+    @abstractmethod
+    def _levels(self) -> dict[str, tuple[str, ...]]:
+        """Each item's categories of answer."""
+
+    @abstractmethod
+    def _fringes(self, levels: list[int]) -> tuple[frozenset[str], frozenset[str]]:
+        """What a learner at these levels learned last, and is ready to learn."""
+
+    @cached_property
+    def items(self) -> tuple[str, ...]:
+        """The items' names."""
+        return tuple(self._levels)
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """The groups that have a prior of their own, if any do."""
+        return tuple(self._native.groups())
+
+    @property
+    def cost(self) -> Cost:
+        """Which engine does the work, and how large that work is."""
+        return Cost._from_json(self._native.cost())
+
+    @cached_property
+    def _reported(self) -> dict[str, list[str]]:
+        """The levels of each variable that reports cover."""
+        return {name: levels for name, levels, reported in self._native.variables() if reported}
+
+    def _group(self, group: object) -> int:
+        return self._native.group(None if group is None else str(group))
+
+    def _responses(self, responses: Responses | Frame, threads: int | None) -> Responses:
+        levels = self._levels
+        if not isinstance(responses, Responses):
+            columns = set(column_names(responses)) - set(levels)
+            person, group = (
+                ("person" if "person" in columns else None),
+                ("group" if "group" in columns and self.groups else None),
+            )
+            return Responses(
+                responses,
+                levels if column_names(responses) else None,
+                person,
+                group=group,
+                categories=levels,
+                threads=threads,
+            )
+        if responses._log is None and (
+            absent := [item for item in levels if item not in responses._levels]
+        ):
+            raise DataError(f"no column for {quoted(absent)}; there are {quoted(responses.items)}")
+        if responses._log is not None and (
+            foreign := [item for item in responses.items if item not in levels]
+        ):
+            raise DataError(
+                f"the log has answers to {quoted(foreign)}, which the model lacks; filter those "
+                "rows out or add the items"
+            )
+        for item, given in responses._levels.items():
+            own, plain = levels.get(item, given), tuple(map(str, range(len(given))))
+            if given != own[: len(given)] and (
+                given != plain or level_numbers(own) != list(range(len(own)))
+            ):
+                raise DataError(
+                    f"{item!r} has the levels {given} in the responses and {own} in the model; "
+                    "pass categories= to Responses"
+                )
+        return responses
+
+    def _placed(self, responses: Responses) -> list[tuple[int, Part]]:
+        """Each part of the responses with the prior that it falls under."""
+        return [
+            (self._group(part.group if self.groups else None), part) for part in responses._parts
+        ]
+
+    def _bind(self, responses: Responses, run: Run) -> _core.Data:
+        return _core.Data(
+            self._native, [(group, part.core) for group, part in self._placed(responses)], run
+        )
+
+    def _trade_offs(self, constraints: str, run: Run) -> set[int]:
+        try:
+            return {
+                at
+                for group in _core.identifiability(self._native, constraints, run)[2]
+                for at in group
+            }
+        except TooLargeError:
+            return set()
+
+    def _n_patterns(self) -> int:
+        patterns = 1
+        for _, categories in self._native.items():
+            patterns *= categories
+        return patterns
+
+    def _expectations(
+        self, responses: Responses | Frame, outputs: list[Output], threads: int | None
+    ) -> Floats:
+        responses = self._responses(responses, threads)
+        matrix = np.empty((responses.n_people, len(outputs)))
+        for group, part in self._placed(responses):
+            own = matrix if part.rows is None else np.empty((len(part.rows), len(outputs)))
+            self._native.expectations(part.core, group, outputs, own, run(threads))
+            if part.rows is not None:
+                matrix[part.rows] = own
+        return matrix
+
+    def mastery(self, responses: Responses | Frame, *, threads: int | None = None) -> Floats:
+        """Posterior mastery, people by items for a `Blim` and by skills for a `Network`.
+
+        For a skill with several levels, this is its expected level from 0 to 1.
+        """
+        return self._expectations(responses, self._native.mastery_outputs(), threads)
+
+    def predict(self, responses: Responses | Frame, *, threads: int | None = None) -> Floats:
+        """The chance that each person's next answer to each item is fully right."""
+        return self._expectations(responses, self._native.success_outputs(), threads)
+
+    def _state_column(self, levels: np.ndarray[tuple[int, ...], np.dtype[np.uint8]]) -> pl.Series:
+        """For each row of levels, the variables above their lowest, as `name` or `name=level`."""
+        names = [
+            [name if len(own) == 2 else f"{name}={level}" for level in own]
+            for name, own in self._reported.items()
+        ]
+        starts = np.cumsum([0] + [len(own) for own in names[:-1]], dtype=np.uint32)
+        labels = pl.Series([label for own in names for label in own])
+        held = levels > 0
+        ends = np.cumsum(held.sum(axis=1))
+        flat = labels.gather((starts + levels)[held]).implode()
+        spans = pl.DataFrame({"start": np.concatenate([[0], ends])[:-1], "end": ends})
+        return spans.select(
+            state=pl.lit(flat).list.slice("start", pl.col("end") - pl.col("start"))
+        ).to_series()
+
+    def score(self, responses: Responses | Frame, *, threads: int | None = None) -> pl.DataFrame:
+        """A row a person, in input order: who, their most likely `state`, its `probability`, and
+        the `entropy` of their posterior in bits.
+
+        A state lists what is mastered. A skill with more than two levels appears as `name=level`.
+        """
+        responses = self._responses(responses, threads)
+        frames, rows = [], []
+        for group, part in self._placed(responses):
+            people, levels, probability, entropy = self._native.score(
+                part.core, group, run(threads)
+            )
+            state = self._state_column(levels.reshape(-1, len(self._reported)))
+            frames.append(
+                pl.DataFrame({"state": state, "probability": probability, "entropy": entropy})[
+                    people
+                ]
+            )
+            rows += [] if part.rows is None else [part.rows]
+        scores = (
+            frames[0] if len(frames) == 1 else pl.concat(frames)[np.argsort(np.concatenate(rows))]
+        )
+        people_column = responses.people
+        return scores.insert_column(
+            0, people_column.alias("person") if people_column.name in scores else people_column
+        )
+
+    @overload
+    def simulate(
+        self,
+        n: int,
+        seed: int | None = None,
+        *,
+        states: Literal[False] = False,
+        group: object = None,
+        threads: int | None = None,
+    ) -> pl.DataFrame: ...
+    @overload
+    def simulate(
+        self,
+        n: int,
+        seed: int | None = None,
+        *,
+        states: Literal[True],
+        group: object = None,
+        threads: int | None = None,
+    ) -> tuple[pl.DataFrame, pl.DataFrame]: ...
+    def simulate(
+        self,
+        n: int,
+        seed: int | None = None,
+        *,
+        states: bool = False,
+        group: object = None,
+        threads: int | None = None,
+    ) -> pl.DataFrame | tuple[pl.DataFrame, pl.DataFrame]:
+        """The answers of `n` new people to every item, as numbers.
+
+        With `states=True`, also a frame of their true mastery or levels.
+        """
+        seed = secrets.randbits(63) if seed is None else whole("seed", seed)
+        answers, levels = self._native.simulate(
+            whole("n", n), self._group(group), seed, run(threads)
+        )
+        frame = pl.DataFrame(
+            [
+                _as_given(item, own, column)
+                for (item, own), column in zip(self._levels.items(), answers, strict=True)
+            ]
+        )
+        return (
+            (frame, pl.DataFrame(dict(zip(self._reported, levels, strict=True))))
+            if states
+            else frame
+        )
+
+
+def _as_given(
+    item: str, levels: tuple[str, ...], positions: np.ndarray[tuple[int, ...], np.dtype[np.int8]]
+) -> pl.Series:
+    """Levels that are numbers, such as 1 to 5, come back as those numbers."""
+    numbers = level_numbers(levels)
+    return (
+        pl.Series(item, positions)
+        if numbers == list(range(len(levels)))
+        else pl.Series(item, numbers).gather(positions)
+    )

@@ -1,0 +1,85 @@
+//! Errors, JSON arguments, and jobs that Ctrl-C can stop.
+
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use learnspace::Error;
+use learnspace::runtime::{Control, pool};
+use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::prelude::*;
+
+pyo3::import_exception!(learnspace.errors, DataError);
+pyo3::import_exception!(learnspace.errors, ModelError);
+pyo3::import_exception!(learnspace.errors, TooLargeError);
+
+/// Turns the core's error into the Python exception of the same kind.
+pub trait Raise<T> {
+    fn raise(self) -> PyResult<T>;
+}
+
+impl<T> Raise<T> for learnspace::Result<T> {
+    fn raise(self) -> PyResult<T> {
+        self.map_err(|error| match error {
+            Error::Data(message) => DataError::new_err(message),
+            Error::Model(message) => ModelError::new_err(message),
+            Error::TooLarge(message) => TooLargeError::new_err(message),
+            Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+        })
+    }
+}
+
+/// Reads settings that the Python layer wrote.
+pub fn parse<T: serde::de::DeserializeOwned>(text: &str) -> PyResult<T> {
+    serde_json::from_str(text)
+        .map_err(|error| ModelError::new_err(format!("invalid settings: {error}")))
+}
+
+/// Something that the Python layer reads back with `json.loads`.
+pub fn print(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("the keys are text")
+}
+
+/// How a job runs: its threads, and a function that is told its steps ten times a second.
+#[derive(Default, FromPyObject)]
+pub struct Run(pub Option<usize>, pub Option<Py<PyAny>>);
+
+impl Run {
+    /// Runs `work` in our own pool without the GIL, while this thread watches for signals.
+    pub fn job<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Control) -> learnspace::Result<T> + Send,
+    ) -> PyResult<T> {
+        let (pool, control) = (pool(self.0).raise()?, &Control::default());
+        let watch = |py: Python<'_>| {
+            py.check_signals()?;
+            self.1.iter().try_for_each(|progress| progress.call1(py, (control.steps(),)).map(drop))
+        };
+        py.detach(|| {
+            pool.in_place_scope(|scope| {
+                let (sender, receiver) = channel();
+                scope.spawn(move |_| drop(sender.send(work(control))));
+                loop {
+                    match receiver.recv_timeout(Duration::from_millis(100)) {
+                        Ok(result) => return result.raise(),
+                        // The job panicked, which the scope reports as it ends.
+                        Err(RecvTimeoutError::Disconnected) => {
+                            return Err(Error::Interrupted).raise();
+                        }
+                        Err(RecvTimeoutError::Timeout) => {
+                            Python::attach(watch).inspect_err(|_| control.stop())?
+                        }
+                    }
+                }
+            })
+        })
+    }
+}
+
+/// A job with the default threads and no report of progress.
+pub fn job<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&Control) -> learnspace::Result<T> + Send,
+) -> PyResult<T> {
+    Run::default().job(py, work)
+}

@@ -1,0 +1,228 @@
+//! Responses bound to a model's engine.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+use rand_distr::Binomial;
+
+use super::{EStep, Setup};
+use crate::engine::{Bound, Impossible, expect};
+use crate::model::{Design, Model, Spec, impossible};
+use crate::responses::Responses;
+use crate::runtime::{Control, Random};
+use crate::{Result, error::fail};
+
+/// The responses of each group, ready for passes.
+pub struct Data {
+    design: Arc<Design>,
+    parts: Vec<(usize, Arc<Responses>, Box<dyn Bound>)>,
+}
+
+impl Data {
+    /// From some groups' positions and responses. Items are matched by name.
+    pub fn new(
+        design: &Arc<Design>,
+        parts: impl IntoIterator<Item = (usize, Arc<Responses>)>,
+    ) -> Result<Self> {
+        let bind = |(group, data): (usize, Arc<Responses>)| {
+            if group >= design.priors.len() {
+                fail!(Model, "there is no group {group} among {}", design.priors.len());
+            }
+            let data = design.align(&data)?;
+            Ok((group, data.clone(), design.engine.clone().bind(data)))
+        };
+        Ok(Self {
+            design: design.clone(),
+            parts: parts.into_iter().map(bind).collect::<Result<_>>()?,
+        })
+    }
+
+    /// Each group's position and its responses, on the model's items.
+    pub fn parts(&self) -> impl Iterator<Item = (usize, &Arc<Responses>)> {
+        self.parts.iter().map(|(group, data, _)| (*group, data))
+    }
+
+    /// Whether anyone answered each item.
+    pub fn answered(&self) -> Vec<bool> {
+        let mut answered = vec![false; self.design.items.len()];
+        for (_, data) in self.parts() {
+            answered.iter_mut().zip(data.answered_items()).for_each(|(any, here)| *any |= here);
+        }
+        answered
+    }
+
+    /// The log-likelihood of the model that gives each pattern its observed frequency. Else why
+    /// the answers are no contingency table.
+    pub fn saturated(&self) -> std::result::Result<f64, &'static str> {
+        self.parts().try_fold(0.0, |sum, (_, data)| {
+            let total = data.total_weight();
+            data.irregularity().map_or_else(
+                || {
+                    Ok(sum
+                        - total
+                            * data
+                                .weights()
+                                .iter()
+                                .map(|weight| crate::surprise(weight / total))
+                                .sum::<f64>())
+                },
+                Err,
+            )
+        })
+    }
+}
+
+impl Model {
+    /// The parameters that no answer bears on, given whether anyone `answered` each item.
+    pub fn idle(&self, answered: &[bool]) -> Result<Vec<usize>> {
+        let design = self.design();
+        if !answered.contains(&true) {
+            fail!(
+                Data,
+                "there is nothing to fit: nobody with a positive weight answered any of the \
+                 model's items"
+            );
+        }
+        // An item's table is told apart from the prior by the cells that a parameter reaches.
+        let mut counts = vec![1.0; design.space.n_cells()];
+        (0..answered.len())
+            .filter(|&item| !answered[item])
+            .for_each(|item| counts[design.table(item)].fill(0.0));
+        let exposure = design.space.exposure(self.values(), &counts);
+        let unreached = if let Spec::Blim(blim) = &design.spec {
+            blim.unreached(answered)?
+        } else {
+            Vec::new()
+        };
+        let is_idle = |&at: &usize| {
+            let item = || design.item_names.find(&design.space.parameters()[at].label.owner);
+            exposure[at] == 0.0
+                || (unreached.contains(&true) && item().is_some_and(|item| unreached[item]))
+        };
+        Ok((0..exposure.len()).filter(is_idle).collect())
+    }
+
+    /// This model's part of a problem.
+    pub fn setup<'a>(&'a self, idle: &'a [usize]) -> Setup<'a> {
+        Setup {
+            space: &self.design().space,
+            start: self.values(),
+            pseudo_counts: &self.design().pseudo_counts,
+            idle,
+        }
+    }
+}
+
+impl EStep for Data {
+    fn expect(&self, cells: &[f64], control: &Control) -> Result<(f64, Vec<f64>)> {
+        let (design, mut counts, mut log_likelihood) = (&self.design, vec![0.0; cells.len()], 0.0);
+        for (group, data, bound) in &self.parts {
+            let factors = design.factors(cells, data);
+            let found = expect(
+                &design.engine,
+                &**bound,
+                data,
+                design.prior(cells, *group),
+                &factors.0,
+                control,
+            );
+            let found = found.map_err(|Impossible(pattern)| impossible(data, pattern))?;
+            log_likelihood += design.gather(&found, *group, data, &factors, &mut counts);
+        }
+        control.check()?;
+        Ok((log_likelihood, counts))
+    }
+
+    fn cost(&self) -> f64 {
+        self.parts.iter().map(|part| part.2.cost(self.design.components)).sum()
+    }
+
+    fn n_people(&self) -> f64 {
+        self.parts().map(|(_, data)| data.total_weight()).sum()
+    }
+
+    fn resample(&self, random: &mut Random) -> Result<Box<dyn EStep>> {
+        let redraw = |(group, data): (usize, &Arc<Responses>)| {
+            (group, Arc::new(data.reweighted(multinomial(data.weights(), random))))
+        };
+        Ok(Box::new(Self::new(&self.design, self.parts().map(redraw))?))
+    }
+}
+
+/// Frequencies of as many draws as the `weights` sum to, in proportion to them.
+pub(crate) fn multinomial(weights: &[f64], random: &mut Random) -> Vec<f64> {
+    let mut mass: f64 = weights.iter().sum();
+    let mut left = mass.round().max(1.0) as u64;
+    let draw = |&weight: &f64| {
+        let chance = if weight > 0.0 { weight / mass.max(weight) } else { 0.0 };
+        let drawn = Binomial::new(left, chance).map_or(0, |binomial| random.sample(binomial));
+        (left, mass) = (left - drawn, mass - weight);
+        drawn as f64
+    };
+    weights.iter().map(draw).collect()
+}
+
+/// The minimum discrepancy methods of Heller and Wickelmaier (2013), in which a person can only be
+/// in one of the states nearest to their answers.
+///
+/// That is the limit of an ordinary E-step as every slip and guess is made ever less likely, so
+/// both engines provide it.
+pub struct Discrepancy {
+    data: Arc<dyn EStep>,
+    /// The cells of slips and guesses.
+    errors: Vec<usize>,
+    /// Whether the nearest states are weighed by their likelihood (MDML) or alike (MD).
+    weighed: bool,
+}
+
+impl Discrepancy {
+    /// The logarithm of the factor on each error, far below any ratio of likelihoods that matters.
+    const PENALTY: f64 = -100.0;
+
+    /// For a BLIM's `data`.
+    pub fn new(design: &Design, data: Arc<dyn EStep>, weighed: bool) -> Result<Self> {
+        if !matches!(&design.spec, Spec::Blim(blim) if !blim.dont_know) {
+            fail!(
+                Model,
+                "the methods \"md\" and \"mdml\" are for a Blim of right and wrong answers"
+            );
+        }
+        Ok(Self {
+            data,
+            errors: design.items.iter().flat_map(|item| [item.table + 1, item.table + 2]).collect(),
+            weighed,
+        })
+    }
+}
+
+impl EStep for Discrepancy {
+    fn expect(&self, cells: &[f64], control: &Control) -> Result<(f64, Vec<f64>)> {
+        let mut penalised = if self.weighed { cells.to_vec() } else { vec![1.0; cells.len()] };
+        self.errors.iter().for_each(|&cell| penalised[cell] *= Self::PENALTY.exp());
+        let (log_likelihood, counts) = self.data.expect(&penalised, control)?;
+        let objective = match self.weighed {
+            true => {
+                log_likelihood
+                    - Self::PENALTY * self.errors.iter().map(|&cell| counts[cell]).sum::<f64>()
+            }
+            false => crate::parameters::complete_log_likelihood(&counts, cells),
+        };
+        Ok((objective, counts))
+    }
+
+    fn cost(&self) -> f64 {
+        self.data.cost()
+    }
+
+    fn n_people(&self) -> f64 {
+        self.data.n_people()
+    }
+
+    fn resample(&self, random: &mut Random) -> Result<Box<dyn EStep>> {
+        Ok(Box::new(Self {
+            data: self.data.resample(random)?.into(),
+            errors: self.errors.clone(),
+            weighed: self.weighed,
+        }))
+    }
+}

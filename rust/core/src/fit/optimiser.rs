@@ -1,0 +1,284 @@
+//! The one optimiser: EM steps, then L-BFGS in a [`Chart`], until the optimality conditions hold.
+//!
+//! Plain EM crawls once probabilities head for zero. Its expected counts also give the exact
+//! gradient (Fisher's identity), so the same pass serves a quasi-Newton step. A step is taken only
+//! if it does not lower the objective.
+
+use std::collections::VecDeque;
+
+use super::EStep;
+use crate::parameters::{Chart, Space, complete_log_likelihood};
+use crate::runtime::Control;
+use crate::{Result, add_scaled, dot};
+
+const FIRST_EM_STEPS: usize = 10;
+const MEMORY: usize = 30;
+/// Progress is judged over this many quasi-Newton steps.
+const WINDOW: usize = 10;
+
+/// What is maximised: the log-likelihood plus that of some pseudo-counts.
+#[derive(Clone, Copy)]
+pub struct Objective<'a> {
+    /// The parameters and their constraints.
+    pub space: &'a Space,
+    /// The data.
+    pub data: &'a dyn EStep,
+    /// A count to add to each cell, or none at all.
+    pub pseudo_counts: &'a [f64],
+    /// Watches and stops the work.
+    pub control: &'a Control,
+}
+
+/// Values and what a pass found there.
+#[derive(Debug, Clone)]
+pub struct Point {
+    /// The parameters.
+    pub values: Vec<f64>,
+    /// The value of the [`Objective`].
+    pub objective: f64,
+    /// The log-likelihood alone.
+    pub log_likelihood: f64,
+    /// The expected counts plus the pseudo-counts.
+    pub counts: Vec<f64>,
+}
+
+/// The end of one start.
+#[derive(Debug, Clone)]
+pub struct Climb {
+    /// The best point found.
+    pub point: Point,
+    /// The objective at the start and after each pass.
+    pub trace: Vec<f64>,
+    /// Whether the optimality conditions hold there.
+    pub converged: bool,
+}
+
+/// When one start ends.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// Whether to go on to quasi-Newton steps.
+    pub accelerate: bool,
+    /// The most passes after the first.
+    pub max_iter: usize,
+    /// The gain, in nats, that is no longer worth having. With 0 the limit on passes alone stops.
+    pub tol: f64,
+}
+
+impl Objective<'_> {
+    /// One pass over the data.
+    pub fn evaluate(&self, values: Vec<f64>) -> Result<Point> {
+        self.control.step()?;
+        let cells = self.space.cells(&values);
+        let (log_likelihood, mut counts) = self.data.expect(&cells, self.control)?;
+        self.control.check()?;
+        add_scaled(&mut counts, 1.0, self.pseudo_counts);
+        let objective = log_likelihood + complete_log_likelihood(self.pseudo_counts, &cells);
+        Ok(Point { values, objective, log_likelihood, counts })
+    }
+
+    /// Climbs from `start`.
+    pub fn climb(&self, mut start: Vec<f64>, limits: Limits) -> Result<Climb> {
+        if limits.accelerate || !self.pseudo_counts.is_empty() {
+            self.space.settle(&mut start);
+        }
+        let point = self.evaluate(start)?;
+        // No gain below the rounding error of the objective can be seen.
+        let tol = if limits.tol > 0.0 {
+            limits.tol.max(1e-14 * point.objective.abs())
+        } else {
+            f64::NEG_INFINITY
+        };
+        let mut climber = Climber {
+            objective: *self,
+            trace: vec![point.objective],
+            point,
+            max_iter: limits.max_iter,
+            tol,
+        };
+        let converged = climber.run(limits.accelerate)?;
+        Ok(Climb { point: climber.point, trace: climber.trace, converged })
+    }
+}
+
+struct Climber<'a> {
+    objective: Objective<'a>,
+    point: Point,
+    trace: Vec<f64>,
+    max_iter: usize,
+    tol: f64,
+}
+
+impl Climber<'_> {
+    fn has_passes(&self) -> bool {
+        self.trace.len() <= self.max_iter
+    }
+
+    /// Moves to `values` if that gains at least `needed`. Returns the gain either way.
+    fn attempt(&mut self, values: Vec<f64>, needed: f64) -> Result<f64> {
+        let point = self.objective.evaluate(values)?;
+        let gain = point.objective - self.point.objective;
+        if gain >= needed {
+            self.point = point;
+        }
+        // An EM step may lose in the last digits, which is rounding and not a fall.
+        self.trace.push(self.point.objective.max(self.trace[self.trace.len() - 1]));
+        Ok(gain)
+    }
+
+    /// The M-step, and the least that it will gain. That is zero just where the gradient along
+    /// every direction that the constraints allow is, so it measures the optimality conditions.
+    fn update(&self) -> (Vec<f64>, f64) {
+        let (space, Point { values, counts, .. }) = (self.objective.space, &self.point);
+        let updated = space.update(values, counts);
+        let ratios: Vec<_> = space
+            .cells(&updated)
+            .iter()
+            .zip(space.cells(values))
+            .map(|(new, old)| new / old)
+            .collect();
+        let gain = complete_log_likelihood(counts, &ratios);
+        (updated, gain)
+    }
+
+    fn run(&mut self, accelerate: bool) -> Result<bool> {
+        let (mut em_steps, mut last_gain) =
+            (if accelerate { FIRST_EM_STEPS } else { 1 }, f64::INFINITY);
+        while self.has_passes() {
+            let mut settled = false;
+            for _ in 0..em_steps.min(self.max_iter + 1 - self.trace.len()) {
+                let updated = self.objective.space.update(&self.point.values, &self.point.counts);
+                let gain = self.attempt(updated, f64::NEG_INFINITY)?;
+                // Aitken's estimate of all that EM has left to gain.
+                settled =
+                    gain <= 0.0 || (gain < last_gain && gain / (1.0 - gain / last_gain) < self.tol);
+                last_gain = gain;
+                if settled && accelerate {
+                    break;
+                }
+            }
+            if accelerate {
+                (settled, em_steps) = (self.quasi_newton()?, 1);
+            }
+            if settled && self.has_passes() {
+                let (updated, gain) = self.update();
+                if gain < self.tol && !self.release(&updated)? {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Tries to move parameters off the bounds that they should not be on. Tells whether that
+    /// gained anything, or could not be settled for lack of passes.
+    fn release(&mut self, updated: &[f64]) -> Result<bool> {
+        for observations in [0.3, 0.02, 0.001] {
+            let Point { values, counts, .. } = &self.point;
+            if let Some(released) =
+                self.objective.space.release(values, updated, counts, observations)
+                && (!self.has_passes() || self.attempt(released, self.tol)? >= self.tol)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// L-BFGS until it has nothing more to gain, which returns `true`, or needs a new chart.
+    fn quasi_newton(&mut self) -> Result<bool> {
+        let chart = Chart::new(self.objective.space, &self.point.values, &self.point.counts);
+        let mut here = chart.origin.clone();
+        let mut gradient = chart.gradient(&here, &self.point.values, &self.point.counts);
+        let (mut memory, mut reached) = (Memory::default(), vec![self.point.objective]);
+        loop {
+            let direction = memory.direction(&gradient);
+            let slope = dot(&gradient, &direction);
+            let recent = self.point.objective - reached[reached.len().saturating_sub(WINDOW + 1)];
+            if slope <= 0.0
+                || slope < 1e-6 * self.tol
+                || (reached.len() > WINDOW && recent.max(slope) < self.tol)
+            {
+                return Ok(true);
+            }
+            if reached.len() % WINDOW == 0
+                && self.update().1 > 5.0 * dot(&gradient, &gradient) + self.tol.max(0.0)
+            {
+                return Ok(false);
+            }
+            let mut length = 1.0;
+            let (there, stopped) = loop {
+                if !self.has_passes()
+                    || length < 1e-4
+                    || length * slope < 1e-15 * self.point.objective.abs()
+                {
+                    return Ok(self.has_passes() && slope < self.tol * 1e3);
+                }
+                let mut there = here.clone();
+                add_scaled(&mut there, length, &direction);
+                let ((values, stopped), needed) = (chart.values(&there), 1e-4 * length * slope);
+                let gain = self.attempt(values, needed)?;
+                if gain >= needed {
+                    break (there, stopped);
+                }
+                // The top of the parabola through what is known.
+                let shrink = length * slope / (2.0 * (length * slope - gain));
+                length *= if shrink.is_nan() { 0.1 } else { shrink.clamp(0.1, 0.5) };
+            };
+            if stopped {
+                return Ok(false);
+            }
+            let next = chart.gradient(&there, &self.point.values, &self.point.counts);
+            let step = there.iter().zip(&here).map(|(there, here)| there - here).collect();
+            memory.remember(step, gradient.iter().zip(&next).map(|(old, new)| old - new).collect());
+            (here, gradient) = (there, next);
+            reached.push(self.point.objective);
+        }
+    }
+}
+
+/// Past steps with the falls in the gradient that they caused (Nocedal, 1980).
+struct Memory {
+    pairs: VecDeque<(Vec<f64>, Vec<f64>, f64)>,
+    scale: f64,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self { pairs: VecDeque::new(), scale: 1.0 }
+    }
+}
+
+impl Memory {
+    fn remember(&mut self, step: Vec<f64>, fall: Vec<f64>) {
+        let (curvature, size) = (dot(&step, &fall), dot(&fall, &fall));
+        if curvature <= 1e-8 * (dot(&step, &step) * size).sqrt() {
+            // The objective curves upward here, so longer steps are in order.
+            self.scale = (self.scale * 3.0).min(1e6);
+            return;
+        }
+        self.scale = curvature / size;
+        if self.pairs.len() == MEMORY {
+            self.pairs.pop_back();
+        }
+        self.pairs.push_front((step, fall, curvature));
+    }
+
+    fn direction(&self, gradient: &[f64]) -> Vec<f64> {
+        crate::engine::lanes::ARCH.dispatch(
+            #[inline(always)]
+            || {
+                let (mut direction, mut weights) = (gradient.to_vec(), Vec::new());
+                for (step, fall, curvature) in &self.pairs {
+                    weights.push(dot(step, &direction) / curvature);
+                    add_scaled(&mut direction, -weights[weights.len() - 1], fall);
+                }
+                direction.iter_mut().for_each(|value| *value *= self.scale);
+                for ((step, fall, curvature), weight) in self.pairs.iter().zip(weights).rev() {
+                    let back = dot(fall, &direction) / curvature;
+                    add_scaled(&mut direction, weight - back, step);
+                }
+                direction
+            },
+        )
+    }
+}

@@ -1,0 +1,127 @@
+//! Several starts, as many as the size of the problem makes cheap.
+
+use rayon::prelude::*;
+
+use super::{Climb, Limits, Problem, Status};
+use crate::runtime::{Control, random};
+use crate::{Result, error::fail};
+
+/// The cycles that default starts may take together, counting 200 passes for each.
+const BUDGET: f64 = 2e9;
+const MAX_DEFAULT_STARTS: usize = 256;
+const MAX_STARTS: usize = 100_000;
+/// Default starts run in rounds of this many, until this many have reached the best maximum.
+const ROUND: usize = 12;
+/// Two starts agree if their maxima differ by less than this, in nats.
+const AGREEMENT: f64 = 1e-3;
+
+/// How to search.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// Whether to go on from EM to quasi-Newton steps.
+    pub accelerate: bool,
+    /// The number of starts, if not chosen by the size of the problem.
+    pub starts: Option<usize>,
+    /// The most passes in one start.
+    pub max_iter: usize,
+    /// The gain that is no longer worth having, if not chosen by the size of the problem.
+    pub tol: Option<f64>,
+    /// Seeds the random starts.
+    pub seed: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { accelerate: true, starts: None, max_iter: 10_000, tol: None, seed: 0 }
+    }
+}
+
+/// The best that the starts reached.
+#[derive(Debug, Clone)]
+pub struct Optimum {
+    /// The parameters.
+    pub values: Vec<f64>,
+    /// Their log-likelihood.
+    pub log_likelihood: f64,
+    /// Whether the optimality conditions hold.
+    pub converged: bool,
+    /// The winning start's objective at first and after each pass.
+    pub trace: Vec<f64>,
+    /// Where each start ended.
+    pub starts: Vec<f64>,
+    /// How many starts reached the best maximum.
+    pub agreed: usize,
+    /// The expected count of each cell, with any pseudo-counts.
+    pub counts: Vec<f64>,
+    /// What can be said of each parameter without further passes.
+    pub status: Vec<Status>,
+}
+
+impl Problem {
+    /// The cycles of a pass, with the optimiser's own work.
+    fn cost(&self) -> f64 {
+        self.data.cost() + 100.0 * (self.start.len() + self.reduced.space.n_cells()) as f64
+    }
+
+    pub(super) fn limits(&self, options: &Options) -> Result<Limits> {
+        // A small problem can afford digits that mean nothing statistically.
+        let tol = options.tol.unwrap_or((1e-11 * self.data.cost()).clamp(1e-7, 0.05));
+        if !(0.0..f64::INFINITY).contains(&tol) {
+            fail!(Model, "tol is {tol}; expected a gain in log-likelihood, 0 or more");
+        }
+        Ok(Limits { accelerate: options.accelerate, max_iter: options.max_iter, tol })
+    }
+
+    /// The highest maximum that the starts reach. The first start is the model's own values.
+    pub fn maximise(&self, options: &Options, control: &Control) -> Result<Optimum> {
+        let (limits, objective, space) =
+            (self.limits(options)?, self.objective(control), &self.reduced.space);
+        let affordable = ((BUDGET / (200.0 * self.cost())) as usize).clamp(1, MAX_DEFAULT_STARTS);
+        let most = options.starts.unwrap_or(if options.accelerate { affordable } else { 1 });
+        if !(1..=MAX_STARTS).contains(&most) {
+            fail!(Model, "starts must be from 1 to {MAX_STARTS}, got {most}");
+        }
+        let climb = |start: usize| match start {
+            0 => objective.climb(self.start.clone(), limits),
+            _ => objective.climb(
+                space.draw(start.is_multiple_of(2), &mut random(options.seed, start as u64)),
+                limits,
+            ),
+        };
+        let (mut best, mut starts, mut agreed) = (None::<Climb>, Vec::new(), 0);
+        while starts.len() < most && (options.starts.is_some() || agreed < ROUND) {
+            let round =
+                (starts.len()..most.min(starts.len() + ROUND)).into_par_iter().with_max_len(1);
+            for climb in round.map(climb).collect::<Result<Vec<_>>>()? {
+                starts.push(climb.point.objective);
+                // The earlier start keeps a tie, so that an unidentified fit stays near the user's values.
+                let margin =
+                    |best: &Climb| if best.converged || !climb.converged { 1e-6 } else { -1e-6 };
+                if best
+                    .as_ref()
+                    .is_none_or(|best| climb.point.objective > best.point.objective + margin(best))
+                {
+                    best = Some(climb);
+                }
+            }
+            let highest = starts.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+            agreed = starts
+                .iter()
+                .filter(|&&end| end > highest - AGREEMENT.max(10.0 * limits.tol))
+                .count();
+        }
+        let Climb { point, trace, converged } = best.expect("there is at least one start");
+        let (values, status) = (self.reduced.expand(&point.values), self.status(&point));
+        Ok(Optimum {
+            values,
+            log_likelihood: point.log_likelihood,
+            converged,
+            trace,
+            starts,
+            agreed,
+            counts: point.counts,
+            status,
+        })
+    }
+}

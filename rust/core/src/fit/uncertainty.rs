@@ -1,0 +1,211 @@
+//! Standard errors from the observed information, and the bootstrap.
+//!
+//! The information is the derivative of the exact gradient, by central differences in a
+//! [`Chart`]. There its eigenvalues are the shares of the complete-data information that the
+//! answers retain, so one threshold tells a flat direction in any model.
+
+use faer::{Mat, Side};
+use rayon::prelude::*;
+
+use super::{Limits, Objective, Options, Point, Problem};
+use crate::parameters::{Chart, Role};
+use crate::runtime::{Control, random};
+use crate::{Error, Result, error::fail};
+
+/// The most free parameters for an information matrix, which takes two passes for each.
+pub const MAX_INFORMATION: usize = 3000;
+/// The most refits in a bootstrap.
+const MAX_REFITS: usize = 100_000;
+/// An eigenvalue below this is a direction that the data do not determine.
+const FLAT: f64 = 2e-6;
+/// Fewer expected observations than this determine a parameter only weakly.
+const FEW: f64 = 10.0;
+
+/// What is known about the estimate of a parameter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    /// Nothing speaks against it.
+    Ok,
+    /// It was not estimated.
+    Fixed,
+    /// No answer bears on it, so it kept its value.
+    Unanswered,
+    /// It lies on one of its bounds.
+    Boundary,
+    /// It is held where its item stops being informative.
+    Uninformative,
+    /// Few answers bear on it.
+    Weak,
+    /// Other values, with other parameters changed to match, fit just as well.
+    Unidentified,
+}
+
+impl Status {
+    /// Every status, in the order of their codes.
+    pub const ALL: [Self; 7] = [
+        Self::Ok,
+        Self::Fixed,
+        Self::Unanswered,
+        Self::Boundary,
+        Self::Uninformative,
+        Self::Weak,
+        Self::Unidentified,
+    ];
+
+    /// Its name in tables.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+impl Problem {
+    pub(super) fn status(&self, point: &Point) -> Vec<Status> {
+        let space = &self.reduced.space;
+        let exposure = space.exposure(&point.values, &point.counts);
+        let of = |(at, parameter): (usize, &crate::parameters::Parameter)| {
+            let distance =
+                (point.values[at] - parameter.bounds.0).min(parameter.bounds.1 - point.values[at]);
+            let saturated = parameter.role == Role::Coefficient && point.values[at].abs() > 15.0;
+            match exposure[at] {
+                _ if parameter.is_fixed() => Status::Fixed,
+                n if saturated || (distance * n.max(1.0) < 1e-3) => Status::Boundary,
+                n if n < FEW => Status::Weak,
+                _ => Status::Ok,
+            }
+        };
+        let mut status: Vec<_> = space.parameters().iter().enumerate().map(of).collect();
+        for at in space.tight_orders(&point.values).into_iter().flat_map(<[usize; 2]>::from) {
+            status[at] =
+                if status[at] == Status::Fixed { Status::Fixed } else { Status::Uninformative };
+        }
+        let mut status = self.reduced.expand(&status);
+        self.idle.iter().for_each(|&at| status[at] = Status::Unanswered);
+        status
+    }
+
+    /// Each parameter's status and, unless that makes it misleading, its standard error.
+    pub fn standard_errors(
+        &self,
+        values: &[f64],
+        control: &Control,
+    ) -> Result<Vec<(Status, Option<f64>)>> {
+        const STEP: f64 = 1e-3;
+        let (space, objective) = (&self.reduced.space, self.objective(control));
+        if space.dimension() > MAX_INFORMATION {
+            fail!(
+                TooLarge,
+                "an information matrix of {} parameters passes the limit of {MAX_INFORMATION}; \
+                 use fit.bootstrap()",
+                space.dimension()
+            );
+        }
+        // Away from the exact maximum, a flat ridge would look slightly curved.
+        let limits = Limits { accelerate: true, max_iter: 300 + space.dimension(), tol: 1e-11 };
+        let point = objective.climb(self.reduced.reduce(values), limits)?.point;
+        let chart = Chart::new(space, &point.values, &point.counts);
+        let n = chart.origin.len();
+        let gradient = |axis: usize, step: f64| -> Result<Vec<f64>> {
+            let mut there = chart.origin.clone();
+            there[axis] += step;
+            let moved = objective.evaluate(chart.unordered_values(&there))?;
+            Ok(chart.gradient(&there, &moved.values, &moved.counts))
+        };
+        let both = |axis| Ok((gradient(axis, -STEP)?, gradient(axis, STEP)?));
+        let pairs = (0..n).into_par_iter().map(both).collect::<Result<Vec<_>>>()?;
+        let fall = |axis: usize, at: usize| (pairs[axis].0[at] - pairs[axis].1[at]) / (2.0 * STEP);
+        let (eigenvalues, directions) =
+            eigen(Mat::from_fn(n, n, |row, column| (fall(row, column) + fall(column, row)) / 2.0))?;
+
+        // For each parameter: its variance, and its squared speed along flat and all directions.
+        let mut sums = vec![[0.0; 3]; point.values.len()];
+        for (&eigenvalue, direction) in eigenvalues.iter().zip(&directions) {
+            for (sums, speed) in sums.iter_mut().zip(chart.velocity(direction)) {
+                if eigenvalue > FLAT {
+                    sums[0] += speed * speed / eigenvalue
+                } else {
+                    sums[1] += speed * speed
+                }
+                sums[2] += speed * speed;
+            }
+        }
+        let judge = |((status, [variance, flat, all]), place): ((Status, [f64; 3]), &usize)| {
+            let is_probability = space.parameters()[*place].role != Role::Coefficient;
+            match status {
+                Status::Ok | Status::Weak if flat > 1e-5 * all || all == 0.0 => {
+                    (Status::Unidentified, None)
+                }
+                // An interval that covers every probability says nothing, and is not symmetric.
+                Status::Ok | Status::Weak if is_probability && variance > 0.25 => {
+                    (Status::Weak, None)
+                }
+                Status::Ok | Status::Weak => (status, Some(variance.sqrt())),
+                _ => (status, None),
+            }
+        };
+        Ok(self
+            .status(&point)
+            .into_iter()
+            .zip(self.reduced.expand(&sums))
+            .zip(&self.reduced.places)
+            .map(judge)
+            .collect())
+    }
+
+    /// Refits `n` data sets in parallel, each from `values`, which `make` provides with a note of its own.
+    /// `keep` receives that note, the estimates and their log-likelihood.
+    pub fn refit<X, T: Send>(
+        &self,
+        (values, options): (&[f64], &Options),
+        n: usize,
+        make: impl Fn(u64) -> Result<(Box<dyn super::EStep>, X)> + Sync,
+        keep: impl Fn(X, Vec<f64>, f64) -> T + Sync,
+        control: &Control,
+    ) -> Result<Vec<T>> {
+        if !(1..=MAX_REFITS).contains(&n) {
+            fail!(Model, "the number of replicates must be from 1 to {MAX_REFITS}, got {n}");
+        }
+        let limits = self.limits(options)?;
+        let limits = Limits { tol: limits.tol.max(1e-5), ..limits };
+        let mut start = self.reduced.reduce(values);
+        // Starting on a bound would hold a replicate there for many passes.
+        start
+            .iter_mut()
+            .zip(self.reduced.space.centre())
+            .for_each(|(value, centre)| *value += 0.02 * (centre - *value));
+        let refit = |replicate: u64| {
+            let (data, extra) = make(replicate)?;
+            let point = Objective { data: &*data, ..self.objective(control) }
+                .climb(start.clone(), limits)?
+                .point;
+            Ok(keep(extra, self.reduced.expand(&point.values), point.log_likelihood))
+        };
+        (0..n as u64).into_par_iter().map(refit).collect()
+    }
+
+    /// The estimates from `n` resamples of the people.
+    pub fn bootstrap(
+        &self,
+        values: &[f64],
+        options: &Options,
+        n: usize,
+        control: &Control,
+    ) -> Result<Vec<Vec<f64>>> {
+        let resample =
+            |replicate| Ok((self.data.resample(&mut random(options.seed, replicate))?, ()));
+        self.refit((values, options), n, resample, |(), values, _| values, control)
+    }
+}
+
+/// The eigenvalues of a symmetric matrix, rising, and its eigenvectors.
+pub(crate) fn eigen(matrix: Mat<f64>) -> Result<(Vec<f64>, Vec<Vec<f64>>)> {
+    if matrix.nrows() == 0 {
+        return Ok(Default::default());
+    }
+    let found = matrix.self_adjoint_eigen(Side::Lower).map_err(|error| {
+        Error::Model(format!("the information matrix could not be decomposed: {error:?}"))
+    })?;
+    Ok((
+        found.S().column_vector().iter().copied().collect(),
+        found.U().col_iter().map(|column| column.iter().copied().collect()).collect(),
+    ))
+}
