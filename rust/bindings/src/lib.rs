@@ -2,12 +2,16 @@
 
 mod assess;
 mod check;
+mod criticism;
+mod discovery;
+mod files;
 mod fit;
 mod model;
 mod parameters;
 mod responses;
 mod runtime;
 mod structure;
+mod tracing;
 
 use pyo3::prelude::*;
 
@@ -22,5 +26,9 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<responses::Responses>()?;
     module.add_class::<structure::LearningPaths>()?;
     module.add_class::<structure::Structure>()?;
+    tracing::register(module)?;
+    files::register(module)?;
+    criticism::register(module)?;
+    discovery::register(module)?;
     check::register(module)
 }

@@ -32,6 +32,8 @@
 
 pub mod assess;
 pub mod check;
+pub mod criticism;
+pub mod discovery;
 pub mod engine;
 mod error;
 pub mod fit;
@@ -42,6 +44,7 @@ mod partition;
 pub mod responses;
 pub mod runtime;
 pub mod structure;
+pub mod tracing;
 mod vectors;
 
 pub use error::{Error, Result};

@@ -4,20 +4,10 @@ from typing import Any, Self, TypeAlias, final
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = [
-    "Assessment",
-    "Data",
-    "LearningPaths",
-    "Model",
-    "Problem",
-    "Responses",
-    "Saved",
-    "Structure",
-    "__version__",
-    "chi_squared_tail",
-    "identifiability",
-    "simulated_deviances",
-]
+from ._criticism import *  # noqa: F403
+from ._discovery import *  # noqa: F403
+from ._files import *  # noqa: F403
+from ._tracing import *  # noqa: F403
 
 __version__: str
 

@@ -1,0 +1,52 @@
+"""What every benchmark uses. A benchmark is a file `bench_<name>.py` whose `run` yields rows."""
+
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass
+class Row:
+    """One piece of work, timed here and in a peer. Times are in seconds and memory in MB."""
+
+    work: str
+    ours: float
+    peer: str = ""
+    theirs: float | None = None
+    target: float | None = None
+    memory: float | None = None
+    their_memory: float | None = None
+    note: str = ""
+
+
+def timed(work, repeats=1):
+    """The least time of some calls, and the last result."""
+    best = float("inf")
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        best = min(best, time.perf_counter() - start)
+    return best, result
+
+
+def _status(field):
+    line = next(
+        line for line in Path("/proc/self/status").read_text().splitlines() if field in line
+    )
+    return int(line.split()[1]) / 1024
+
+
+def measured(work, repeats=1):
+    """As `timed`, and then the peak memory above what the process held before. Needs Linux."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _status("VmRSS")
+    seconds, result = timed(work, repeats)
+    return seconds, result, _status("VmHWM") - before
+
+
+def alone(function, *arguments):
+    """The result of a module-level function in a fresh process, where nothing is cached."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

@@ -1,0 +1,3 @@
+"""How well a model fits."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Finding and repairing structures."""
+
+__all__: list[str] = []

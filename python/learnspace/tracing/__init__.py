@@ -1,0 +1,3 @@
+"""Learning over time."""
+
+__all__: list[str] = []

@@ -1,0 +1,7 @@
+//! Finding and repairing structures.
+
+use pyo3::prelude::*;
+
+pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}
