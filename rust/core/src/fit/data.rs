@@ -143,16 +143,43 @@ impl EStep for Data {
 
     fn resample(&self, random: &mut Random) -> Result<Box<dyn EStep>> {
         let redraw = |(group, data): (usize, &Arc<Responses>)| {
-            (group, Arc::new(data.reweighted(multinomial(data.weights(), random))))
+            (
+                group,
+                Arc::new(data.reweighted(multinomial(
+                    data.total_weight().round().max(1.0) as u64,
+                    data.weights(),
+                    random,
+                ))),
+            )
         };
         Ok(Box::new(Self::new(&self.design, self.parts().map(redraw))?))
     }
+
+    fn folds(&self, n: usize, random: &mut Random) -> Result<Vec<[Box<dyn EStep>; 2]>> {
+        let mut deal = |&weight: &f64| {
+            let mut dealt = multinomial(weight as u64, &vec![1.0; n], random);
+            dealt[random.random_range(0..n)] += weight.fract();
+            dealt
+        };
+        let dealt: Vec<Vec<_>> =
+            self.parts().map(|(_, data)| data.weights().iter().map(&mut deal).collect()).collect();
+        let side = |fold: usize, own: bool| -> Result<Box<dyn EStep>> {
+            let weight = |dealt: &Vec<f64>| {
+                (0..n).filter(|&at| (at == fold) == own).map(|at| dealt[at]).sum()
+            };
+            let parts = self.parts().zip(&dealt).map(|((group, data), dealt)| {
+                (group, Arc::new(data.reweighted(dealt.iter().map(weight).collect())))
+            });
+            Ok(Box::new(Self::new(&self.design, parts)?))
+        };
+        (0..n).map(|fold| Ok([side(fold, false)?, side(fold, true)?])).collect()
+    }
 }
 
-/// Frequencies of as many draws as the `weights` sum to, in proportion to them.
-pub(crate) fn multinomial(weights: &[f64], random: &mut Random) -> Vec<f64> {
+/// The frequencies of `n` draws in proportion to `weights`.
+pub(crate) fn multinomial(n: u64, weights: &[f64], random: &mut Random) -> Vec<f64> {
     let mut mass: f64 = weights.iter().sum();
-    let mut left = mass.round().max(1.0) as u64;
+    let mut left = n;
     let draw = |&weight: &f64| {
         let chance = if weight > 0.0 { weight / mass.max(weight) } else { 0.0 };
         let drawn = Binomial::new(left, chance).map_or(0, |binomial| random.sample(binomial));

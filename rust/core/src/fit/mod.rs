@@ -5,6 +5,7 @@
 
 mod data;
 mod optimiser;
+mod predictive;
 mod starts;
 mod uncertainty;
 
@@ -33,6 +34,12 @@ pub trait EStep: Send + Sync {
 
     /// As many people again, drawn from these with replacement.
     fn resample(&self, random: &mut Random) -> Result<Box<dyn EStep>>;
+
+    /// The people dealt at random into `n` folds: for each, all the others and then itself.
+    /// Without folds, the predictive model takes a default strength of prior.
+    fn folds(&self, _n: usize, _random: &mut Random) -> Result<Vec<[Box<dyn EStep>; 2]>> {
+        Ok(Vec::new())
+    }
 }
 
 /// What to fit, and to what. Values passed in and out are those of the original space.
@@ -85,7 +92,7 @@ impl Problem {
         let mut pseudo_counts = setup.pseudo_counts.to_vec();
         if smoothing > 0.0 {
             pseudo_counts.resize(setup.space.n_cells(), 0.0);
-            add_scaled(&mut pseudo_counts, smoothing, &reduced.space.estimated_cells());
+            add_scaled(&mut pseudo_counts, smoothing, &reduced.space.unit_counts());
         }
         Ok(Self { start: reduced.reduce(setup.start), reduced, data, pseudo_counts, idle })
     }
@@ -107,16 +114,5 @@ impl Problem {
     /// The number of people, by weight.
     pub fn n_people(&self) -> f64 {
         self.data.n_people()
-    }
-
-    /// The maximum near `values` under weak priors, which put no zero on any state or rate.
-    pub fn predictive(&self, values: &[f64], control: &Control) -> Result<Vec<f64>> {
-        let mut pseudo_counts = self.reduced.space.weak_counts(self.data.n_people());
-        add_scaled(&mut pseudo_counts, 1.0, &self.pseudo_counts);
-        let objective = Objective { pseudo_counts: &pseudo_counts, ..self.objective(control) };
-        let max_iter = (2e10 / self.data.cost()).clamp(10.0, 500.0) as usize;
-        let climb = objective
-            .climb(self.reduced.reduce(values), Limits { accelerate: true, max_iter, tol: 1e-3 })?;
-        Ok(self.reduced.expand(&climb.point.values))
     }
 }

@@ -16,8 +16,9 @@ use crate::parameters::{Curve, Label, Link, Space};
 use crate::structure::{Structure, sets};
 use crate::{Names, Result, error::fail};
 
-/// How far `slip + guess` stays below 1 while items are kept informative.
-pub const INFORMATIVE_GAP: f64 = 1e-6;
+/// How far `slip + guess` stays below 1 while items are kept informative: 1e-6, and a margin for
+/// rounding.
+pub const INFORMATIVE_GAP: f64 = 1e-6 + 1e-11;
 /// The most overall levels.
 pub const MAX_LEVELS: usize = 64;
 /// The chance that a learner says "don't know" to a mastered item.

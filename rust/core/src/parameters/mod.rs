@@ -331,8 +331,8 @@ impl Space {
         for &Order { lower, higher, gap } in &self.orders {
             let least = lower.of(values) + gap;
             if higher.of(values) < least {
-                broken |= higher.of(values) < least - 1e-13;
-                let (low, high) = self.parameters[higher.rate].bounds;
+                broken |= higher.of(values) < least - 2.0 * RATE_FLOOR;
+                let (low, high) = self.parameters[higher.rate].reach();
                 values[higher.rate] =
                     if higher.complement { 1.0 - least } else { least }.clamp(low, high);
             }
@@ -368,26 +368,63 @@ impl Space {
         marks
     }
 
-    /// The pseudo-counts of weak priors, for data of `n_people`.
-    ///
-    /// A distribution gets one count a share, which gives the posterior mean under a flat prior,
-    /// but no more than four times the data in all. A rate or a coefficient gets two counts at
-    /// its typical value.
-    pub fn weak_counts(&self, n_people: f64) -> Vec<f64> {
-        let mut counts = self.cells(&self.centre());
+    /// A count of 1 for each cell that depends on a parameter. On curves the counts are scaled, so
+    /// that a coefficient gets as many as a rate, however many rows it is in.
+    pub fn unit_counts(&self) -> Vec<f64> {
+        let (mut counts, uses) = (self.estimated_cells(), self.uses());
+        for curve in &self.curves {
+            let share: f64 = curve.arguments().map(|at| 1.0 / uses[at].len() as f64).sum();
+            counts[curve.cells()].iter_mut().for_each(|count| *count *= share.min(1.0));
+        }
+        counts
+    }
+
+    /// The most shares in one distribution that is estimated.
+    pub fn largest_distribution(&self) -> usize {
+        self.free_distributions().map(|row| row.shares.len()).max().unwrap_or(0)
+    }
+
+    /// `values` with the shares of every estimated distribution made equal.
+    pub fn with_even_shares(&self, mut values: Vec<f64>) -> Vec<f64> {
+        for row in self.free_distributions() {
+            values[row.shares.clone()].fill(1.0 / row.shares.len() as f64);
+        }
+        values
+    }
+
+    /// The centre, with each rate moved most of the way to the mean of its kind among `values`.
+    pub fn pooled(&self, values: &[f64]) -> Vec<f64> {
+        const CENTRE_COUNTS_AS: f64 = 2.0;
+        let rates = || {
+            self.parameters
+                .iter()
+                .enumerate()
+                .filter(|(_, p)| p.role == Role::Rate && !p.is_fixed())
+        };
+        let mut sums = hashbrown::HashMap::<&str, (f64, f64)>::new();
+        for (at, parameter) in rates() {
+            let sum = sums.entry(&parameter.label.kind).or_default();
+            *sum = (sum.0 + values[at], sum.1 + 1.0);
+        }
+        let mut pooled = self.centre();
+        for (at, parameter) in rates() {
+            let (sum, n) = sums[&*parameter.label.kind];
+            pooled[at] = (sum + CENTRE_COUNTS_AS * pooled[at]) / (n + CENTRE_COUNTS_AS);
+        }
+        pooled
+    }
+
+    /// The pseudo-counts of weak priors: `per_share` for each share of a distribution, and
+    /// `per_rate` at the `typical` value for each rate or coefficient.
+    pub fn weak_counts(&self, typical: &[f64], [per_share, per_rate]: [f64; 2]) -> Vec<f64> {
+        let mut counts = self.cells(typical);
         counts
             .iter_mut()
-            .zip(self.estimated_cells())
-            .for_each(|(count, mark)| *count *= 2.0 * mark);
+            .zip(self.unit_counts())
+            .for_each(|(count, unit)| *count *= per_rate * unit);
         for Distribution { shares, rows } in self.free_distributions() {
-            let each = (4.0 * n_people / shares.len() as f64).min(1.0) / rows.len() as f64;
+            let each = per_share / rows.len() as f64;
             rows.iter().for_each(|&first| counts[first..][..shares.len()].fill(each));
-        }
-        let uses = self.uses();
-        for curve in &self.curves {
-            let share: f64 =
-                curve.arguments().map(|argument| 1.0 / uses[argument].len() as f64).sum();
-            counts[curve.cells()].iter_mut().for_each(|count| *count *= share.min(1.0));
         }
         counts
     }
