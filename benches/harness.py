@@ -1,10 +1,13 @@
 """What every benchmark uses. A benchmark is a file `bench_<name>.py` whose `run` yields rows."""
 
 import multiprocessing
+import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+import learnspace as ls
 
 
 @dataclass
@@ -50,3 +53,16 @@ def alone(function, *arguments):
     """The result of a module-level function in a fresh process, where nothing is cached."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def step_time(model):
+    """The median time to record an answer and pick the next question."""
+    times = []
+    for seed in range(50):
+        test = ls.Assessment(model, seed=seed)
+        question, steps, start = test.next_question(), 0, time.perf_counter()
+        while question and steps < 10:
+            test.record(question, (seed + steps) % 3 > 0)
+            question, steps = test.next_question(), steps + 1
+        times.append((time.perf_counter() - start) / steps)
+    return statistics.median(times)

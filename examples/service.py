@@ -57,7 +57,11 @@ def status(test: ls.Assessment) -> dict[str, object]:
     if question := test.next_question():
         return {"question": question._asdict()}
     result = test.result()
-    return {"state": sorted(result.state), "probability": result.probability, "ready_to_learn": sorted(result.ready_to_learn)}
+    return {
+        "state": sorted(result.state),
+        "probability": result.probability,
+        "ready_to_learn": sorted(result.ready_to_learn),
+    }
 
 
 @app.exception_handler(ls.LearnspaceError)
@@ -83,5 +87,7 @@ def answer(name: str, body: Answer) -> dict[str, object]:
         if question != test.next_question() and question not in dict(test.history):
             raise HTTPException(409, "this question was not asked")
         test.record(question, body.correct)
-        database.execute("UPDATE tests SET test = ? WHERE name = ?", (test.to_json(instances=False), name))
+        database.execute(
+            "UPDATE tests SET test = ? WHERE name = ?", (test.to_json(instances=False), name)
+        )
         return status(test)

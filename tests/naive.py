@@ -33,7 +33,10 @@ def full_joint(network):
     names = list(network.variables)
     operands = []
     for name in names:
-        operands += [network.table(name), [names.index(at) for at in (*network.parents(name), name)]]
+        operands += [
+            network.table(name),
+            [names.index(at) for at in (*network.parents(name), name)],
+        ]
     return np.einsum(*operands, range(len(names)))
 
 

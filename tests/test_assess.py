@@ -40,12 +40,17 @@ def with_answer(item, skills):
 
 def information(item, skills):
     table = with_answer(item, skills)
-    return entropy(table.sum(axis=-1)) - sum(column.sum() * entropy(column) for column in np.moveaxis(table, -1, 0))
+    return entropy(table.sum(axis=-1)) - sum(
+        column.sum() * entropy(column) for column in np.moveaxis(table, -1, 0)
+    )
 
 
 def fall(item, loss):
     tables = [with_answer(item, [skill]) for skill in range(3)]
-    return sum(loss(table.sum(axis=1)) - sum(p.sum() * loss(p / p.sum()) for p in table.T) for table in tables)
+    return sum(
+        loss(table.sum(axis=1)) - sum(p.sum() * loss(p / p.sum()) for p in table.T)
+        for table in tables
+    )
 
 
 def variance(p):
@@ -61,7 +66,9 @@ def evidence(item):
 
 def utilities(item, utility):
     tables = [with_answer(item, [skill]) for skill in SKILLS_OF[item]]
-    return [utility(t[-1, -1], t[-1, :-1].sum(), t[:-1, -1].sum(), t[:-1, :-1].sum()) for t in tables]
+    return [
+        utility(t[-1, -1], t[-1, :-1].sum(), t[:-1, -1].sum(), t[:-1, :-1].sum()) for t in tables
+    ]
 
 
 @pytest.mark.parametrize(
@@ -69,14 +76,28 @@ def utilities(item, utility):
     [
         (select.InformationGain(), lambda item: information(item, [0, 1, 2])),
         (select.InformationGain(["a", "c"]), lambda item: information(item, [0, 2])),
-        (select.InformationGain(["a", "b", "c", "text"]), lambda item: information(item, [0, 1, 2, 3])),
+        (
+            select.InformationGain(["a", "b", "c", "text"]),
+            lambda item: information(item, [0, 1, 2, 3]),
+        ),
         (select.WeightOfEvidence(["a", "b"]), evidence),
         (select.PosteriorVariance(), lambda item: fall(item, variance)),
         (select.ClassificationError(), lambda item: fall(item, lambda p: 1 - p.max())),
-        (select.SuccessGap(), lambda item: sum(utilities(item, lambda a, b, c, d: a / (a + b) - c / (c + d)))),
-        (select.PredictiveGap("max"), lambda item: max(utilities(item, lambda a, b, c, d: a / (a + c) - b / (b + d)))),
+        (
+            select.SuccessGap(),
+            lambda item: sum(utilities(item, lambda a, b, c, d: a / (a + b) - c / (c + d))),
+        ),
+        (
+            select.PredictiveGap("max"),
+            lambda item: max(utilities(item, lambda a, b, c, d: a / (a + c) - b / (b + d))),
+        ),
         (select.Agreement(), lambda item: sum(utilities(item, lambda a, b, c, d: a + d))),
-        (select.MostUncertain(), lambda item: max(entropy(with_answer(item, [at]).sum(axis=1)) for at in SKILLS_OF[item])),
+        (
+            select.MostUncertain(),
+            lambda item: max(
+                entropy(with_answer(item, [at]).sum(axis=1)) for at in SKILLS_OF[item]
+            ),
+        ),
         (select.RoundRobin(), lambda item: 1),
         (select.LeastSimilar(), lambda item: 1 if item == "fourth" else 3 / 4),
     ],
@@ -86,18 +107,24 @@ def test_each_rule_matches_its_definition(rule, definition):
     test.record("first", True)
     expected = np.array([definition(item) for item in SKILLS_OF])
     assert test.scores()[1:] == pytest.approx(expected, abs=1e-12)
-    assert test.next_question().item == list(SKILLS_OF)[np.argmax(expected > expected.max() - 1e-12)]
+    assert (
+        test.next_question().item == list(SKILLS_OF)[np.argmax(expected > expected.max() - 1e-12)]
+    )
 
 
 def test_round_robin_takes_the_skills_in_turn():
     qmatrix = pl.DataFrame({"item": list("pqrs"), "a": [1, 1, 0, 0], "b": [0, 0, 1, 1]})
-    test = ls.Assessment(ls.Network.from_qmatrix(qmatrix), select="round_robin", stop=stop.Questions(9))
+    test = ls.Assessment(
+        ls.Network.from_qmatrix(qmatrix), select="round_robin", stop=stop.Questions(9)
+    )
     assert [question.item for question in run(test)] == list("prqs")
 
 
 def test_no_instance_is_offered_twice_and_the_pool_runs_out():
     test = ls.Assessment(MODEL, POOL | {"q0": []}, stop=stop.Questions(99), seed=1)
-    assert sorted(question.instance for question in run(test)) == [key for item in MODEL.items[1:] for key in POOL[item]]
+    assert sorted(question.instance for question in run(test)) == [
+        key for item in MODEL.items[1:] for key in POOL[item]
+    ]
     assert test.result().reason == "pool_empty"
     assert len(run(ls.Assessment(MODEL, stop=stop.Questions(99)))) == len(MODEL.items)
 
@@ -108,7 +135,11 @@ def test_the_result_reports_the_state_and_its_fringes():
     assert test.result().reason is None
     run(test)
     result = test.result()
-    assert (result.state, result.recently_learned, result.ready_to_learn) == ({"q1", "q2"}, {"q2"}, {"q3"})
+    assert (result.state, result.recently_learned, result.ready_to_learn) == (
+        {"q1", "q2"},
+        {"q2"},
+        {"q3"},
+    )
     assert result.reason == "probability" and result.probability >= 0.9
     assert result.items["status"].to_list() == ["known", "known", "unknown", "unknown"]
 
@@ -120,7 +151,11 @@ def test_the_result_reports_the_state_and_its_fringes():
         (stop.Entropy(1.5), "entropy", lambda test: test.entropy() <= 1.5),
         (stop.Decided(0.95), "decided", lambda test: np.abs(test.mastery() - 0.5).min() >= 0.45),
         (stop.Gain(0.2), "gain", lambda test: test.information_gain().max() < 0.2),
-        (stop.Entropy(3) & stop.Questions(9) | stop.Questions(50), "entropy", lambda test: len(test.history) >= 9),
+        (
+            stop.Entropy(3) & stop.Questions(9) | stop.Questions(50),
+            "entropy",
+            lambda test: len(test.history) >= 9,
+        ),
     ],
 )
 def test_a_test_stops_as_soon_as_its_rule_holds(rule, reason, holds):
@@ -132,7 +167,11 @@ def test_a_test_stops_as_soon_as_its_rule_holds(rule, reason, holds):
 
 
 def test_the_sequential_test_keeps_its_error_rates():
-    design = {"select": select.WeightOfEvidence("q3"), "stop": stop.Sprt("q3", 0.02, 0.05), "instances": {item: range(30) for item in MODEL.items}}
+    design = {
+        "select": select.WeightOfEvidence("q3"),
+        "stop": stop.Sprt("q3", 0.02, 0.05),
+        "instances": {item: range(30) for item in MODEL.items},
+    }
     study = ls.design_study(MODEL, 4000, **design)
     passed, master = (study.learners["reason"] == "pass").to_numpy(), study.truth[:, 3] == 1
     assert set(study.learners["reason"]) == {"pass", "fail"}
@@ -141,16 +180,25 @@ def test_the_sequential_test_keeps_its_error_rates():
 
 def test_constraints_hold():
     quotas = [ls.Quota(["q5", "q6"], least=4), ls.Quota(["q1", "q2"], most=1)]
-    asked = Counter(question.item for question in run(ls.Assessment(MODEL, POOL, stop=stop.Questions(9), quotas=quotas, exclude=["q3"])))
+    asked = Counter(
+        question.item
+        for question in run(
+            ls.Assessment(MODEL, POOL, stop=stop.Questions(9), quotas=quotas, exclude=["q3"])
+        )
+    )
     assert asked["q5"] + asked["q6"] >= 4 and asked["q1"] + asked["q2"] <= 1 and asked["q3"] == 0
     first = ls.Assessment(MODEL).next_question().item
     dear = ls.Assessment(MODEL, POOL, stop=stop.Questions(99), costs={first: 50}, budget=6)
     assert first not in {question.item for question in run(dear)} and len(dear.history) == 6
 
     def exposure(**design):
-        return dict(ls.design_study(MODEL, 3000, stop=stop.Questions(1), **design).exposure.rows())[first]
+        return dict(ls.design_study(MODEL, 3000, stop=stop.Questions(1), **design).exposure.rows())[
+            first
+        ]
 
-    assert [exposure(), exposure(among_best=4), exposure(exposure={first: 0.4})] == pytest.approx([1, 0.25, 0.4], abs=0.03)
+    assert [exposure(), exposure(among_best=4), exposure(exposure={first: 0.4})] == pytest.approx(
+        [1, 0.25, 0.4], abs=0.03
+    )
 
 
 def test_skipping_not_knowing_and_undoing():
@@ -162,12 +210,16 @@ def test_skipping_not_knowing_and_undoing():
     test.undo()
     assert test.next_question() == question
     test.record(question, ls.DONT_KNOW)
-    assert test.mastery()[at] == pytest.approx(before[at] * 0.01 / (before[at] * 0.01 + (1 - before[at]) * 0.3))
+    assert test.mastery()[at] == pytest.approx(
+        before[at] * 0.01 / (before[at] * 0.01 + (1 - before[at]) * 0.3)
+    )
     assert test.history == [(question, ls.DONT_KNOW)]
 
 
 def test_a_repeat_counts_once_and_a_bad_answer_changes_nothing():
-    test = ls.Assessment(ls.Blim(ls.Structure.from_prerequisites([("a", "b")]), 0, 0), {"a": ["x"], "b": ["y", "z"]})
+    test = ls.Assessment(
+        ls.Blim(ls.Structure.from_prerequisites([("a", "b")]), 0, 0), {"a": ["x"], "b": ["y", "z"]}
+    )
     test.record(ls.Question("b", "y"), True)
     stored = test.to_json()
     test.record(ls.Question("b", "y"), 1)
@@ -184,7 +236,9 @@ def test_a_repeat_counts_once_and_a_bad_answer_changes_nothing():
     assert test.to_json() == stored and test.mastery().tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("design", [{}, {"select": "random", "among_best": 2, "exposure": {"q1": 0.5}}])
+@pytest.mark.parametrize(
+    "design", [{}, {"select": "random", "among_best": 2, "exposure": {"q1": 0.5}}]
+)
 def test_a_stored_test_goes_on_as_it_would_have(design, tmp_path):
     fit = MODEL.fit(MODEL.simulate(500, seed=1))
     fit.save(tmp_path / "model.json")
@@ -220,7 +274,9 @@ def test_a_rule_of_one_s_own():
     test = ls.Assessment(MODEL, select=easiest)
     text = test.to_json()
     assert test.next_question().item == MODEL.items[test.mastery().argmax()]
-    assert ls.Assessment.from_json(MODEL, text, select=easiest).next_question() == test.next_question()
+    assert (
+        ls.Assessment.from_json(MODEL, text, select=easiest).next_question() == test.next_question()
+    )
     with pytest.raises(ls.ModelError, match="select="):
         ls.Assessment.from_json(MODEL, text).next_question()
     with pytest.raises(ls.ModelError, match="each of the 7 items"):
@@ -230,7 +286,9 @@ def test_a_rule_of_one_s_own():
 @pytest.mark.parametrize(("n", "lengths"), [(5, (3, 14)), (500, (25, 30))])
 def test_the_default_test_has_a_sensible_length(n, lengths):
     structure = ls.Structure.from_prerequisites([(f"t{at // 2}", f"t{at}") for at in range(1, n)])
-    study = ls.design_study(ls.Blim(structure), 100, instances={item: range(9) for item in structure.items})
+    study = ls.design_study(
+        ls.Blim(structure), 100, instances={item: range(9) for item in structure.items}
+    )
     assert lengths[0] <= study.learners["length"].mean() <= lengths[1]
 
 
@@ -240,6 +298,9 @@ def test_a_study_is_calibrated_repeatable_and_favours_information():
     assert table.equals(ls.compare_designs(MODEL, designs, 4000, stop=stop.Questions(4), threads=1))
     gain, chance = table.rows(named=True)
     assert gain["accuracy"] - chance["accuracy"] > 3 * chance["accuracy_se"]
-    assert abs(gain["overconfidence"]) < 3 * gain["overconfidence_se"] and gain["calibration_error"] < 0.02
+    assert (
+        abs(gain["overconfidence"]) < 3 * gain["overconfidence_se"]
+        and gain["calibration_error"] < 0.02
+    )
     study = ls.design_study(MODEL, 50)
     assert MODEL.mastery(ls.Responses.from_long(study.log)) == pytest.approx(study.mastery)

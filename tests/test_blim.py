@@ -15,15 +15,21 @@ def test_scores_match_the_full_matrix(seed):
     model = random_blim(seed)
     answers = model.simulate(200, seed).to_numpy().astype(float)
     answers[np.random.default_rng(seed).random(answers.shape) < 0.3] = np.nan
-    frame = pl.DataFrame(answers, schema=list(model.items)).with_columns(id=pl.int_range(200, 0, -1))
+    frame = pl.DataFrame(answers, schema=list(model.items)).with_columns(
+        id=pl.int_range(200, 0, -1)
+    )
     scores, weights = model.score(ls.Responses(frame, person="id")), joint(model, answers)
     best = model.structure.states()[weights.argmax(axis=1)]
     assert scores["id"].equals(frame["id"])
     assert scores["state"].to_list() == [list(itertools.compress(model.items, row)) for row in best]
-    assert scores["probability"].to_numpy() == pytest.approx(weights.max(axis=1) / weights.sum(axis=1))
+    assert scores["probability"].to_numpy() == pytest.approx(
+        weights.max(axis=1) / weights.sum(axis=1)
+    )
     assert scores["entropy"].to_numpy() == pytest.approx([entropy(row) for row in weights])
     mastery = model.mastery(frame)
-    assert model.predict(frame) == pytest.approx(mastery * (1 - model.slip) + (1 - mastery) * model.guess)
+    assert model.predict(frame) == pytest.approx(
+        mastery * (1 - model.slip) + (1 - mastery) * model.guess
+    )
 
 
 def test_nobody_gives_empty_results():
@@ -38,7 +44,9 @@ def test_simulation_follows_the_model_and_its_seed():
     assert answers.equals(model.simulate(50_000, seed=3, threads=1))
     assert not answers.equals(model.simulate(50_000, seed=4))
     answers, states = answers.to_numpy(), states.to_numpy() == 1
-    assert states.mean(axis=0) == pytest.approx(model.state_probabilities() @ model.structure.states(), abs=0.01)
+    assert states.mean(axis=0) == pytest.approx(
+        model.state_probabilities() @ model.structure.states(), abs=0.01
+    )
     assert np.average(answers == 0, axis=0, weights=states) == pytest.approx(model.slip, abs=0.015)
 
 
@@ -74,21 +82,33 @@ def test_impossible_answers_name_the_person():
     assert ls.Blim(CHAIN, 0, 0).fit(frame).converged
 
 
-@pytest.mark.parametrize("prior", [None, ls.SimpleLearning(0.6), ls.SimpleLearning(0.7, 3, 0.8, [0.2, 0.5, 0.3])])
+@pytest.mark.parametrize(
+    "prior", [None, ls.SimpleLearning(0.6), ls.SimpleLearning(0.7, 3, 0.8, [0.2, 0.5, 0.3])]
+)
 @pytest.mark.parametrize("alternatives", [1, 2])
 def test_both_engines_give_the_same_answers(prior, alternatives):
     random, items = np.random.default_rng(alternatives), [f"q{at}" for at in range(16)]
-    clauses = {item: [random.choice(items[:at], 5 if at == 15 else 1).tolist() for _ in range(alternatives)] for at, item in enumerate(items) if at > 5}
+    clauses = {
+        item: [
+            random.choice(items[:at], 5 if at == 15 else 1).tolist() for _ in range(alternatives)
+        ]
+        for at, item in enumerate(items)
+        if at > 5
+    }
     structure = ls.Structure.from_clauses(clauses, items)
     slip = random.uniform(0.05, 0.2, 16)
     tree = ls.Blim(structure, slip, prior=prior)
     listed = ls.Blim(ls.Structure.from_states(structure.states(), items), slip, prior=prior)
     assert (tree.cost.engine, listed.cost.engine) == ("tree", "listed")
     frame = tree.simulate(100, seed=1)
-    assert tree.log_likelihood(frame) == pytest.approx(np.log(joint(listed, frame).sum(axis=1)).sum())
+    assert tree.log_likelihood(frame) == pytest.approx(
+        np.log(joint(listed, frame).sum(axis=1)).sum()
+    )
     assert tree.mastery(frame) == pytest.approx(listed.mastery(frame), abs=1e-12)
     for column in ("probability", "entropy"):
-        assert tree.score(frame)[column].to_numpy() == pytest.approx(listed.score(frame)[column].to_numpy())
+        assert tree.score(frame)[column].to_numpy() == pytest.approx(
+            listed.score(frame)[column].to_numpy()
+        )
 
 
 def test_simple_learning_is_its_formula():
@@ -97,8 +117,13 @@ def test_simple_learning_is_its_formula():
     chances = 1 / (1 + (1 - learn) / learn * np.exp(-0.7 * theta[:, None]))
     expected = []
     for state in structure.states():
-        ready = np.isin(structure.items, list(structure.outer_fringe(itertools.compress(structure.items, state))))
-        expected.append(weights @ (chances[:, state].prod(axis=1) * (1 - chances[:, ready]).prod(axis=1)))
+        ready = np.isin(
+            structure.items,
+            list(structure.outer_fringe(itertools.compress(structure.items, state))),
+        )
+        expected.append(
+            weights @ (chances[:, state].prod(axis=1) * (1 - chances[:, ready]).prod(axis=1))
+        )
     model = ls.Blim(structure, prior=ls.SimpleLearning(learn, 3, 0.7, weights))
     assert model.state_probabilities() == pytest.approx(expected)
     assert model.prior.learn == pytest.approx(learn)
@@ -115,7 +140,12 @@ def test_two_thousand_items_do_not_underflow():
 
 
 def test_a_dense_graph_is_refused_with_its_costly_links():
-    pairs = [(f"a{one}", f"b{other}") for one in range(60) for other in range(60) if (one * other + one + 2 * other) % 7 < 2]
+    pairs = [
+        (f"a{one}", f"b{other}")
+        for one in range(60)
+        for other in range(60)
+        if (one * other + one + 2 * other) % 7 < 2
+    ]
     model = ls.Blim(ls.Structure.from_prerequisites(pairs), prior=ls.SimpleLearning())
     assert model.cost.engine is None
     assert set(model.cost.costly_links) & set(pairs) == set(model.cost.costly_links) != set()
@@ -127,13 +157,24 @@ def test_a_large_structure_is_fitted_with_levels_from_a_log():
     pairs = [(f"t{at // 2}", f"t{at}") for at in range(1, 60)]
     structure = ls.Structure.from_prerequisites(pairs)
     truth = ls.Blim(structure, 0.08, 0.15, ls.SimpleLearning(0.8, 5, 1.2))
-    logs = [ls.design_study(truth, 1500, seed=seed, select="random", stop=ls.stop.Questions(15), exclude=["t59"]).log for seed in (1, 2)]
+    logs = [
+        ls.design_study(
+            truth, 1500, seed=seed, select="random", stop=ls.stop.Questions(15), exclude=["t59"]
+        ).log
+        for seed in (1, 2)
+    ]
     train, held_out = map(ls.Responses.from_long, logs)
     fit = ls.Blim(structure).fit(train, starts=1, tol=0.01)
     assert fit.model.prior.levels == 7
     assert "SimpleLearning with 7 levels" in fit.summary()
     assert fit.predictive.log_likelihood(held_out) > 1.015 * truth.log_likelihood(held_out)
-    assert fit.items.row(-1) == ("t59", 0.1, 0.1, pytest.approx(0.75), "slip unanswered, guess unanswered, learn_logit unanswered")
+    assert fit.items.row(-1) == (
+        "t59",
+        0.1,
+        0.1,
+        pytest.approx(0.75),
+        "slip unanswered, guess unanswered, learn_logit unanswered",
+    )
     assert fit.g2 is None and fit.df is None and "missing" in fit.g2_reason
 
 

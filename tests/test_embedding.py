@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from naive import random_blim
@@ -24,7 +25,9 @@ def fit(model, frame):
 def test_a_child_process_fits_after_its_parent_has(method):
     expected = MODEL.fit(FRAME).log_likelihood
     with multiprocessing.get_context(method).Pool(1) as pool:
-        assert pool.apply_async(fit, (MODEL, ls.Responses(FRAME))).get(60).log_likelihood == expected
+        assert (
+            pool.apply_async(fit, (MODEL, ls.Responses(FRAME))).get(60).log_likelihood == expected
+        )
 
 
 def test_many_threads_share_one_model():
@@ -53,7 +56,12 @@ def test_a_long_fit_reports_progress_and_stops_on_ctrl_c():
     def default_signals():
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    with subprocess.Popen([sys.executable, "-c", ENDLESS], stdout=subprocess.PIPE, text=True, preexec_fn=default_signals) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", ENDLESS],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=default_signals,
+    ) as child:
         try:
             while int(child.stdout.readline()) == 0:
                 pass
@@ -67,3 +75,26 @@ def test_importing_loads_nothing_heavy():
     code = "import numpy, polars, sys; before = set(sys.modules); import learnspace; print(*{name.split('.')[0] for name in set(sys.modules) - before})"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert loaded - set(sys.stdlib_module_names) <= {"learnspace", "numpy", "polars"}
+
+
+def test_the_rust_example_runs_a_saved_model(tmp_path):
+    MODEL.save(tmp_path / "model.json")
+    test = ls.Assessment(MODEL)
+    while question := test.next_question():
+        test.record(question, True)
+    command = [
+        "cargo",
+        "run",
+        "--quiet",
+        "--profile",
+        "test",
+        "--example",
+        "assess",
+        tmp_path / "model.json",
+    ]
+    output = subprocess.check_output(
+        command, input="y\n" * 30, text=True, cwd=Path(__file__).parents[1]
+    )
+    assert output.endswith(
+        "".join(f"{item}: {p:.3f}\n" for item, p in zip(MODEL.items, test.mastery(), strict=True))
+    )

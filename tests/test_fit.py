@@ -8,8 +8,12 @@ from naive import joint, random_blim, random_structure
 import learnspace as ls
 
 # No item can be added to, or removed from, every state.
-PAIRS = ls.Structure.from_states([set(state) for state in ["ab", "cd", "ef", "abcd", "abef"]], list("abcdef"))
-TRUTH = ls.Blim(PAIRS, np.linspace(0.1, 0.2, 6), np.linspace(0.22, 0.1, 6), np.array([3, 2, 2, 3, 2, 4, 4]) / 20)
+PAIRS = ls.Structure.from_states(
+    [set(state) for state in ["ab", "cd", "ef", "abcd", "abef"]], list("abcdef")
+)
+TRUTH = ls.Blim(
+    PAIRS, np.linspace(0.1, 0.2, 6), np.linspace(0.22, 0.1, 6), np.array([3, 2, 2, 3, 2, 4, 4]) / 20
+)
 FRAME = TRUTH.simulate(2000, seed=1)
 
 
@@ -24,7 +28,9 @@ def test_one_update_is_the_textbook_s():
     known = weights @ model.structure.states()
     assert not fit.converged
     assert fit.model.state_probabilities() == pytest.approx(weights.mean(axis=0))
-    assert fit.model.slip == pytest.approx((known * (answers == 0)).sum(axis=0) / (known * (answers >= 0)).sum(axis=0))
+    assert fit.model.slip == pytest.approx(
+        (known * (answers == 0)).sum(axis=0) / (known * (answers >= 0)).sum(axis=0)
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -38,12 +44,19 @@ def test_a_converged_fit_meets_the_optimality_conditions(seed):
     pull = (likelihood / (likelihood @ fit.model.state_probabilities())[:, None]).mean(axis=0)
     assert pull.max() < 1.002
     assert np.all(np.diff(fit.trace) >= 0)
-    assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(frame), abs=1e-8) == fit.trace[-1]
+    assert (
+        fit.log_likelihood
+        == pytest.approx(fit.model.log_likelihood(frame), abs=1e-8)
+        == fit.trace[-1]
+    )
 
 
 def test_results_do_not_depend_on_threads():
     frame = random_blim(1, random_structure(1, 14)).simulate(30_000, seed=1)
-    fits = [ls.Blim(random_structure(1, 14)).fit(frame, starts=2, threads=threads) for threads in (1, 2, 5)]
+    fits = [
+        ls.Blim(random_structure(1, 14)).fit(frame, starts=2, threads=threads)
+        for threads in (1, 2, 5)
+    ]
     assert len({fit.model.to_json() for fit in fits}) == 1
 
 
@@ -51,7 +64,9 @@ def test_statistics_have_their_definitions():
     fit = ls.Blim(PAIRS).fit(FRAME)
     counts = FRAME.group_by(FRAME.columns).len()["len"].to_numpy()
     assert (fit.n_parameters, fit.df) == (18, 45)
-    assert fit.g2 == pytest.approx(2 * ((counts * np.log(counts / 2000)).sum() - fit.log_likelihood))
+    assert fit.g2 == pytest.approx(
+        2 * ((counts * np.log(counts / 2000)).sum() - fit.log_likelihood)
+    )
     assert fit.bic == pytest.approx(fit.aic + 18 * (np.log(2000) - 2))
     assert fit.n_agreed >= 12
     assert fit.goodness_of_fit(50).p_value > 0.05
@@ -65,7 +80,12 @@ def test_statistics_have_their_definitions():
 
 
 def test_parameters_can_be_fixed_bounded_and_tied():
-    fit = ls.Blim(PAIRS).fit(FRAME, fixed={"prior": None, ("guess", "a"): 0.25}, bounds={"guess": {"b": (0.3, 0.4)}}, tied=["slip"])
+    fit = ls.Blim(PAIRS).fit(
+        FRAME,
+        fixed={"prior": None, ("guess", "a"): 0.25},
+        bounds={"guess": {"b": (0.3, 0.4)}},
+        tied=["slip"],
+    )
     assert fit.model.state_probabilities() == pytest.approx(1 / 7)
     assert fit.model.guess[:2] == pytest.approx([0.25, 0.3])
     assert len(set(fit.model.slip)) == 1
@@ -98,13 +118,19 @@ def test_bad_options_name_their_cause(options, cause):
 
 
 def test_a_reversed_item_is_held_at_the_bound_and_named():
-    frame = TRUTH.simulate(2000, seed=1).with_columns(a=1 - pl.col("a"), c=pl.col("d"), e=pl.col("f"))
+    frame = TRUTH.simulate(2000, seed=1).with_columns(
+        a=1 - pl.col("a"), c=pl.col("d"), e=pl.col("f")
+    )
     frame = frame.with_columns(g=pl.col("b"))
-    structure = ls.Structure.from_states([set(state) for state in ["abg", "cd", "ef", "abgcd", "abgef"]], list("abcdefg"))
+    structure = ls.Structure.from_states(
+        [set(state) for state in ["abg", "cd", "ef", "abgcd", "abgef"]], list("abcdefg")
+    )
     fit = ls.Blim(structure).fit(frame)
     assert (fit.model.slip + fit.model.guess)[0] == pytest.approx(1 - 1e-6, abs=1e-9)
     assert "stops helping: 'a'" in fit.summary()
-    assert ls.Blim(structure).fit(frame, informative=False).log_likelihood > fit.log_likelihood + 100
+    assert (
+        ls.Blim(structure).fit(frame, informative=False).log_likelihood > fit.log_likelihood + 100
+    )
 
 
 @pytest.mark.parametrize("evenness", [1, 0.02])
@@ -114,7 +140,9 @@ def test_the_predictive_model_beats_the_estimate_and_the_uniform_prior(evenness)
     truth = ls.Blim(structure, 0.1, 0.1, random.dirichlet(np.full(structure.n_states, evenness)))
     fit, new = ls.Blim(structure).fit(truth.simulate(300, seed=1)), truth.simulate(20_000, seed=2)
     uniform = ls.Blim(structure, fit.predictive.slip, fit.predictive.guess)
-    assert fit.predictive.log_likelihood(new) > max(fit.model.log_likelihood(new), uniform.log_likelihood(new))
+    assert fit.predictive.log_likelihood(new) > max(
+        fit.model.log_likelihood(new), uniform.log_likelihood(new)
+    )
     assert fit.mastery(new.head()) == pytest.approx(fit.predictive.mastery(new.head()))
 
 
@@ -132,16 +160,26 @@ def test_intervals_cover_and_agree_with_the_bootstrap():
         covered.append(truth.is_between(table["lower"], table["upper"]).to_numpy())
     assert 0.93 < np.mean(covered) < 0.97
     fit = ls.Blim(PAIRS).fit(FRAME)
-    assert fit.bootstrap(300)["se"].to_numpy() == pytest.approx(fit.standard_errors()["se"].to_numpy(), rel=0.2)
+    assert fit.bootstrap(300)["se"].to_numpy() == pytest.approx(
+        fit.standard_errors()["se"].to_numpy(), rel=0.2
+    )
 
 
 def test_unidentified_parameters_get_no_number():
     structure = ls.Structure.from_prerequisites(zip("abcde", "bcdef", strict=True))
     fit = ls.Blim(structure).fit(ls.Blim(structure).simulate(20_000, seed=1))
-    assert ls.check_identifiability(fit).trade_offs == [("guess[a]", "state[{}]", "state[{a}]"), ("slip[f]", "state[{a, b, c, d, e}]", "state[{a, b, c, d, e, f}]")]
+    assert ls.check_identifiability(fit).trade_offs == [
+        ("guess[a]", "state[{}]", "state[{a}]"),
+        ("slip[f]", "state[{a, b, c, d, e}]", "state[{a, b, c, d, e, f}]"),
+    ]
     for table in (fit.standard_errors(), fit.bootstrap(20)):
         unidentified = table.filter(status="unidentified")
-        assert unidentified.height == 6 == table["se"].null_count() == unidentified["lower"].null_count()
+        assert (
+            unidentified.height
+            == 6
+            == table["se"].null_count()
+            == unidentified["lower"].null_count()
+        )
     assert ls.check_identifiability(structure, fixed=[("guess", "a"), ("slip", "f")]).identifiable
 
 
@@ -149,12 +187,22 @@ def test_the_rank_of_thirty_items_needs_no_list_of_patterns():
     structure = random_structure(2, 30, 0.22)
     found = ls.check_identifiability(structure)
     assert structure.n_states > 300
-    assert found.n_parameters - found.rank >= len(found.forward_graded) + len(found.backward_graded) > 0
+    assert (
+        found.n_parameters - found.rank
+        >= len(found.forward_graded) + len(found.backward_graded)
+        > 0
+    )
 
 
 @pytest.mark.parametrize(
     "frame",
-    [FRAME.head(1), FRAME.with_columns(a=1), FRAME.with_columns(a=None), pl.concat([FRAME.head(1)] * 50), FRAME.select(pl.all() * 0)],
+    [
+        FRAME.head(1),
+        FRAME.with_columns(a=1),
+        FRAME.with_columns(a=None),
+        pl.concat([FRAME.head(1)] * 50),
+        FRAME.select(pl.all() * 0),
+    ],
 )
 def test_degenerate_data_give_a_sound_result(frame):
     fit = ls.Blim(PAIRS).fit(frame)
@@ -163,7 +211,14 @@ def test_degenerate_data_give_a_sound_result(frame):
     assert "nan" not in fit.summary().lower().replace("unanswered", "")
 
 
-@pytest.mark.parametrize("responses", [FRAME.head(0), FRAME.select(pl.lit(None).alias(item) for item in "abcdef"), ls.Responses(FRAME.with_columns(w=0), weight="w")])
+@pytest.mark.parametrize(
+    "responses",
+    [
+        FRAME.head(0),
+        FRAME.select(pl.lit(None).alias(item) for item in "abcdef"),
+        ls.Responses(FRAME.with_columns(w=0), weight="w"),
+    ],
+)
 def test_no_answers_are_an_error(responses):
     with pytest.raises(ls.DataError, match="nothing to fit"):
         ls.Blim(PAIRS).fit(responses)
@@ -171,7 +226,12 @@ def test_no_answers_are_an_error(responses):
 
 def test_groups_share_items_and_have_their_own_priors():
     young = ls.Blim(PAIRS, TRUTH.slip, TRUTH.guess, np.array([5, 2, 2, 1, 1, 8, 1]) / 20)
-    frame = pl.concat([TRUTH.simulate(8000, 1).with_columns(grade=5), young.simulate(8000, 2).with_columns(grade=4, f=None)]).sample(fraction=1, shuffle=True, seed=1)
+    frame = pl.concat(
+        [
+            TRUTH.simulate(8000, 1).with_columns(grade=5),
+            young.simulate(8000, 2).with_columns(grade=4, f=None),
+        ]
+    ).sample(fraction=1, shuffle=True, seed=1)
     responses = ls.Responses(frame, group="grade")
     fit = ls.Blim(PAIRS).fit(responses)
     assert (fit.model.groups, fit.n_parameters) == (("4", "5"), 24)
@@ -180,7 +240,11 @@ def test_groups_share_items_and_have_their_own_priors():
     is_young = frame["grade"] == 4
     alone = fit.predictive.for_group(4)
     assert fit.mastery(responses)[is_young] == pytest.approx(alone.mastery(frame.filter(is_young)))
-    assert fit.score(responses).filter(is_young)["state"].equals(alone.score(frame.filter(is_young))["state"])
+    assert (
+        fit.score(responses)
+        .filter(is_young)["state"]
+        .equals(alone.score(frame.filter(is_young))["state"])
+    )
     assert ls.Assessment(fit, group=4).mastery() == pytest.approx(ls.Assessment(alone).mastery())
     with pytest.raises(ls.ModelError, match="each group"):
         ls.Assessment(fit)

@@ -14,20 +14,37 @@ ANSWERS = [[1, 0], [0, np.nan], [1, 1], [1, 0]]
     "frame",
     [
         pl.DataFrame({"a": [1, 0, 1, 1], "b": [0, None, 1, 0]}),
-        pl.DataFrame({"b": [0.0, np.nan, 1.0, 0.0], "a": [True, False, True, True], "note": list("wxyz")}),
-        pl.DataFrame({"a": list("1011"), "b": pl.Series(["0", None, "1", "0"], dtype=pl.Categorical)}).lazy(),
-        pl.concat([pl.DataFrame({"a": [1, 0], "b": [0, None]}), pl.DataFrame({"a": [1, 1], "b": [1, 0]})], rechunk=False),
+        pl.DataFrame(
+            {"b": [0.0, np.nan, 1.0, 0.0], "a": [True, False, True, True], "note": list("wxyz")}
+        ),
+        pl.DataFrame(
+            {"a": list("1011"), "b": pl.Series(["0", None, "1", "0"], dtype=pl.Categorical)}
+        ).lazy(),
+        pl.concat(
+            [pl.DataFrame({"a": [1, 0], "b": [0, None]}), pl.DataFrame({"a": [1, 1], "b": [1, 0]})],
+            rechunk=False,
+        ),
         pd.DataFrame({"a": [1, 0, 1, 1], "b": pd.array([0, None, 1, 0], dtype="Int64")}),
         pd.DataFrame({"a": [True, False, "1", 1], "b": ["0", None, "1", "0"]}),
         ls.Responses(np.array(ANSWERS), items=["a", "b"]),
         ls.Responses(np.array(ANSWERS)[:, [1, 1, 0]], items=["b", "other", "a"]),
-        ls.Responses.from_long(pl.DataFrame({"person": list("zzyxxww"), "item": list("baaabab"), "correct": [0, 1, 0, 1, 1, 1, 0]})),
+        ls.Responses.from_long(
+            pl.DataFrame(
+                {
+                    "person": list("zzyxxww"),
+                    "item": list("baaabab"),
+                    "correct": [0, 1, 0, 1, 1, 1, 0],
+                }
+            )
+        ),
     ],
 )
 def test_every_form_of_answers_gives_the_same_result(frame):
     weights = joint(MODEL, ANSWERS)
     assert MODEL.log_likelihood(frame) == pytest.approx(np.log(weights.sum(axis=1)).sum())
-    assert MODEL.mastery(frame) == pytest.approx(weights @ MODEL.structure.states() / weights.sum(axis=1)[:, None])
+    assert MODEL.mastery(frame) == pytest.approx(
+        weights @ MODEL.structure.states() / weights.sum(axis=1)[:, None]
+    )
 
 
 @pytest.mark.parametrize("value", [2, -1, 0.5, 257, float("inf"), "yes", ""])
@@ -59,10 +76,14 @@ def test_an_item_needs_a_column_and_a_log_needs_known_items():
 
 
 def test_repeats_multiply_but_a_duplicate_row_is_refused():
-    log = pl.DataFrame({"person": 7, "item": "a", "correct": [1, 1, 0], "at": [1, 2, 2], "form": list("xxy")})
+    log = pl.DataFrame(
+        {"person": 7, "item": "a", "correct": [1, 1, 0], "at": [1, 2, 2], "form": list("xxy")}
+    )
     expected = np.log(1 / 3 * 0.2**2 * 0.8 + 2 / 3 * 0.9**2 * 0.1)
     assert MODEL.log_likelihood(ls.Responses.from_long(log)) == pytest.approx(expected)
-    assert MODEL.log_likelihood(ls.Responses.from_long(log, order="at", instance="form")) == pytest.approx(expected)
+    assert MODEL.log_likelihood(
+        ls.Responses.from_long(log, order="at", instance="form")
+    ) == pytest.approx(expected)
     with pytest.raises(ls.DataError, match="rows 1 and 2"):
         ls.Responses.from_long(log, order="at")
 
@@ -70,4 +91,6 @@ def test_repeats_multiply_but_a_duplicate_row_is_refused():
 def test_thousands_of_contradicting_repeats_do_not_underflow():
     log = pl.DataFrame({"person": 0, "item": ["a", "b"] * 3000, "correct": [0, 1] * 3000})
     terms = 3000 * np.log([0.8 * 0.2, 0.1 * 0.2, 0.1 * 0.9]) - np.log(3)
-    assert MODEL.log_likelihood(ls.Responses.from_long(log)) == pytest.approx(np.logaddexp.reduce(terms))
+    assert MODEL.log_likelihood(ls.Responses.from_long(log)) == pytest.approx(
+        np.logaddexp.reduce(terms)
+    )

@@ -17,15 +17,23 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def is_right(learner, instance):
-    return zlib.crc32(f"{learner} {instance}".encode()) % 10 < (9 if int(instance[1]) < learner % 8 else 1)
+    return zlib.crc32(f"{learner} {instance}".encode()) % 10 < (
+        9 if int(instance[1]) < learner % 8 else 1
+    )
 
 
 def uninterrupted(model, learner):
-    test = ls.Assessment(model, {item: [f"{item}/{at}" for at in range(4)] for item in model.items}, seed=learner)
+    test = ls.Assessment(
+        model, {item: [f"{item}/{at}" for at in range(4)] for item in model.items}, seed=learner
+    )
     while question := test.next_question():
         test.record(question, is_right(learner, question.instance))
     result = test.result()
-    return {"state": sorted(result.state), "probability": result.probability, "ready_to_learn": sorted(result.ready_to_learn)}
+    return {
+        "state": sorted(result.state),
+        "probability": result.probability,
+        "ready_to_learn": sorted(result.ready_to_learn),
+    }
 
 
 async def everyone(port, restart):
@@ -45,7 +53,9 @@ async def everyone(port, restart):
             return reply.raise_for_status().json()
 
     async def take(learner):
-        async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False, verify=False) as client:
+        async with httpx.AsyncClient(
+            base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False, verify=False
+        ) as client:
             reply = await send(client, "PUT", f"/tests/{learner}", {"seed": learner})
             while question := reply.get("question"):
                 answer = question | {"correct": is_right(learner, question["instance"])}
@@ -58,10 +68,22 @@ async def everyone(port, restart):
 def test_the_service_survives_a_kill(tmp_path):
     model, servers = random_blim(1), []
     model.save(tmp_path / "model.json")
-    environment = os.environ | {"MODEL": str(tmp_path / "model.json"), "DATABASE": str(tmp_path / "tests.db")}
+    environment = os.environ | {
+        "MODEL": str(tmp_path / "model.json"),
+        "DATABASE": str(tmp_path / "tests.db"),
+    }
     # The test keeps the socket, so that no other program can take the port between the servers.
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        command = [sys.executable, "-m", "uvicorn", "service:app", "--fd", str(listener.fileno()), "--log-level", "warning"]
+        command = [
+            sys.executable,
+            "-m",
+            "uvicorn",
+            "service:app",
+            "--fd",
+            str(listener.fileno()),
+            "--log-level",
+            "warning",
+        ]
 
         def stop():
             for server in servers:
@@ -70,7 +92,11 @@ def test_the_service_survives_a_kill(tmp_path):
 
         def restart():
             stop()
-            servers.append(subprocess.Popen(command, cwd=EXAMPLES, env=environment, pass_fds=[listener.fileno()]))
+            servers.append(
+                subprocess.Popen(
+                    command, cwd=EXAMPLES, env=environment, pass_fds=[listener.fileno()]
+                )
+            )
 
         try:
             restart()

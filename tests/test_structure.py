@@ -45,7 +45,9 @@ def test_clauses_offer_alternatives():
     assert family(structure) == {"", "a", "b", "ab", "ac", "bc", "abc"}
     assert set(structure.atoms("c")) == {frozenset("ac"), frozenset("bc")}
     assert family(structure.project(["a", "c"])) == {"", "a", "c", "ac"}
-    assert structure.distance(ls.Structure.from_prerequisites([], "a b c".split())) == ls.Distance(1, 1, 0, 1 / 8)
+    assert structure.distance(ls.Structure.from_prerequisites([], "a b c".split())) == ls.Distance(
+        1, 1, 0, 1 / 8
+    )
 
 
 def test_skill_maps():
@@ -90,7 +92,10 @@ def test_huge_structures_are_counted_sampled_and_never_listed():
         (lambda: ls.Structure.from_states(["ab"]), "collection of names"),
         (lambda: ls.Structure.from_states(pl.DataFrame({"a": [0, 2]})), "row 1"),
         (lambda: ls.Structure.from_base([{"a"}], ["a", "b"]), '"b" is in no state'),
-        (lambda: ls.Structure.from_skills(pl.DataFrame({"item": ["a"], "s": [0]})), "'a' has no skill"),
+        (
+            lambda: ls.Structure.from_skills(pl.DataFrame({"item": ["a"], "s": [0]})),
+            "'a' has no skill",
+        ),
         (lambda: ls.Structure.from_prerequisites(DIAMOND).outer_fringe({"d"}), "not a state"),
     ],
 )

@@ -212,6 +212,18 @@ impl<S: Simd, const R: usize> Lanes for Wide<S, R> {
 }
 
 impl<S: Simd, const R: usize> Wide<S, R> {
+    /// The mask of one vector's lanes, from a bit for each lane of all `R`.
+    #[inline(always)]
+    fn mask(self, bits: u32, vector: usize) -> S::m64s {
+        const LANE_BITS: [u64; 8] = [1, 2, 4, 8, 16, 32, 64, 128];
+        let (simd, bits) = (self.0, bits >> (vector * S::F64_LANES));
+        if S::F64_LANES == 8 && size_of::<S::m64s>() == 1 {
+            return bytemuck::checked::pod_read_unaligned(&[bits as u8]);
+        }
+        let lanes = bytemuck::pod_read_unaligned(bytemuck::cast_slice(&LANE_BITS[..S::F64_LANES]));
+        simd.equal_u64s(simd.and_u64s(simd.splat_u64s(bits.into()), lanes), lanes)
+    }
+
     /// Takes the lanes whose bit is set from `chosen`, and the rest from `other`.
     #[inline(always)]
     pub fn select(
@@ -220,20 +232,20 @@ impl<S: Simd, const R: usize> Wide<S, R> {
         chosen: Vectors<S::f64s, R>,
         mut other: Vectors<S::f64s, R>,
     ) -> Vectors<S::f64s, R> {
-        const LANE_BITS: [u64; 8] = [1, 2, 4, 8, 16, 32, 64, 128];
-        let simd = self.0;
         for at in 0..R {
-            let bits = bits >> (at * S::F64_LANES);
-            let mask = if S::F64_LANES == 8 && size_of::<S::m64s>() == 1 {
-                bytemuck::checked::pod_read_unaligned(&[bits as u8])
-            } else {
-                let lanes =
-                    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&LANE_BITS[..S::F64_LANES]));
-                simd.equal_u64s(simd.and_u64s(simd.splat_u64s(bits.into()), lanes), lanes)
-            };
-            other.0[at] = simd.select_f64s(mask, chosen.0[at], other.0[at]);
+            other.0[at] = self.0.select_f64s(self.mask(bits, at), chosen.0[at], other.0[at]);
         }
         other
+    }
+
+    /// Adds the lanes whose bit is set to `total`.
+    #[inline(always)]
+    pub fn accumulate_where(self, bits: u32, v: Vectors<S::f64s, R>, total: &mut S::f64s) {
+        let mut sum = *total;
+        for at in 0..R {
+            sum = self.0.select_f64s(self.mask(bits, at), self.0.add_f64s(sum, v.0[at]), sum);
+        }
+        *total = sum;
     }
 
     /// Adds the `R` vectors to `total`.
@@ -260,7 +272,7 @@ pub(super) unsafe fn at<T: Copy>(values: &[T], index: u32) -> T {
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct CacheLine([f64; 8]);
+pub(super) struct CacheLine([f64; 8]);
 
 // SAFETY: eight floats fill the 64 bytes, so there is no padding.
 unsafe impl Zeroable for CacheLine {}

@@ -3,7 +3,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::plan::{Plan, Visit};
-use crate::engine::lanes::{Lanes, Scratch, TINY, Vectors, Wide, raw, raw_mut};
+use crate::engine::lanes::{CacheLine, Lanes, Scratch, TINY, Vectors, Wide, at, raw, raw_mut};
 use crate::engine::{Counts, Factors};
 use crate::responses::{Answer, Responses};
 
@@ -15,37 +15,65 @@ pub(super) struct Blocks {
     patterns: Vec<u32>,
     /// Their frequencies, and zeros to fill the last block.
     weights: Vec<f64>,
-    /// For each block and each of the plan's items, where its entries end.
-    ends: Vec<u32>,
-    /// A row of the [`Factors`], and a bit for each lane that gave that answer.
-    entries: Vec<(u32, u32)>,
+    /// For each block and each of the plan's items, a bit for each lane with symbol 1 and for each
+    /// with symbol 2. Those are wrong and right, which is most of all data.
+    masks: Vec<[u32; 2]>,
+    /// The other symbols in the order of their blocks: the block, the place of the item in the
+    /// plan, the symbol, and a bit for each lane with it.
+    others: Vec<[u32; 4]>,
 }
 
 impl Blocks {
-    pub fn new(patterns: &[u32], plan: &Plan, data: &Responses, layout: &Factors) -> Self {
+    pub fn new(patterns: &[u32], plan: &Plan, data: &Responses) -> Self {
         let mut weights: Vec<_> = patterns.iter().map(|&at| data.weights()[at as usize]).collect();
         weights.resize(patterns.len().next_multiple_of(LANES), 0.0);
-        let (mut ends, mut entries, mut masks) = (Vec::new(), Vec::new(), Vec::new());
-        for block in patterns.chunks(LANES) {
-            for &(item, _) in &plan.leaves {
-                masks.clear();
-                masks.resize(data.tallies(item).len(), 0);
-                for (lane, &pattern) in block.iter().enumerate() {
-                    masks[data.symbol(pattern as usize, item)] |= 1 << lane;
+        let mut masks = Vec::with_capacity(weights.len() / LANES * plan.leaves.len());
+        let (mut others, mut symbols) = (Vec::new(), [0; LANES]);
+        for (block, patterns) in patterns.chunks(LANES).enumerate() {
+            for (leaf, &(item, _)) in plan.leaves.iter().enumerate() {
+                symbols.fill(0);
+                symbols
+                    .iter_mut()
+                    .zip(patterns)
+                    .for_each(|(symbol, &at)| *symbol = data.symbol(at as usize, item) as u32);
+                let mask = |wanted| {
+                    (0..LANES)
+                        .fold(0, |mask, lane| mask | u32::from(symbols[lane] == wanted) << lane)
+                };
+                masks.push([mask(1), mask(2)]);
+                let mut left = !(mask(0) | mask(1) | mask(2));
+                while left != 0 {
+                    let symbol = symbols[left.trailing_zeros() as usize];
+                    others.push([block as u32, leaf as u32, symbol, mask(symbol)]);
+                    left &= !mask(symbol);
                 }
-                for (symbol, &mask) in
-                    masks.iter().enumerate().skip(1).filter(|entry| *entry.1 != 0)
-                {
-                    entries.push((
-                        layout.row(Answer { item: item as u32, symbol: symbol as u32 }).start
-                            as u32,
-                        mask,
-                    ));
-                }
-                ends.push(entries.len() as u32);
             }
         }
-        Self { patterns: patterns.to_vec(), weights, ends, entries }
+        Self { patterns: patterns.to_vec(), weights, masks, others }
+    }
+}
+
+/// A vector of counts for each of the factors, which is summed over its lanes only at the end.
+#[derive(Default)]
+pub(super) struct LaneCounts {
+    values: Vec<CacheLine>,
+    lanes: usize,
+}
+
+impl LaneCounts {
+    #[inline(always)]
+    fn get<V: bytemuck::Pod>(&mut self, len: usize) -> &mut [V] {
+        self.lanes = size_of::<V>() / 8;
+        self.values.resize((len * self.lanes).div_ceil(8), bytemuck::Zeroable::zeroed());
+        &mut bytemuck::cast_slice_mut(&mut self.values)[..len]
+    }
+
+    pub fn add_to(&self, counts: &mut [f64]) {
+        let vectors = bytemuck::cast_slice::<_, f64>(&self.values).chunks_exact(self.lanes.max(1));
+        counts
+            .iter_mut()
+            .zip(vectors)
+            .for_each(|(count, lanes)| *count += lanes.iter().sum::<f64>());
     }
 }
 
@@ -59,8 +87,7 @@ pub(super) struct Job<'a> {
     /// Receives the derivative of the log-likelihood for each `mass`.
     pub derivatives: &'a mut [f64],
     pub counts: &'a mut Counts,
-    /// Counts for the factors, eight floats apart, that are not yet summed over the lanes.
-    pub lane_counts: &'a mut [f64],
+    pub lane_counts: &'a mut LaneCounts,
     pub scratch: &'a mut Scratch,
 }
 
@@ -103,6 +130,16 @@ impl WithSimd for Job<'_> {
                 (mass[plan.left.sources[at] as usize], mass[plan.right.sources[at] as usize]);
         }
         by_lane.fill(simd.splat_f64s(0.0));
+        let lane_counts = lane_counts.get::<S::f64s>(factors.len());
+        let mut places = Vec::with_capacity(plan.leaves.len());
+        for &(item, _) in &plan.leaves {
+            // An item with one category has no symbol 2, and an empty mask for it.
+            let row = |symbol| factors.row(Answer { item: item as u32, symbol });
+            places.push(
+                [row(1), row(if row(2).end <= factors.len() { 2 } else { 1 })]
+                    .map(|row| row.start as u32),
+            );
+        }
         let mut log_likelihood = simd.splat_f64s(0.0);
 
         for (part, frequencies) in blocks.weights.chunks_exact(width).enumerate() {
@@ -110,24 +147,33 @@ impl WithSimd for Job<'_> {
             if part * width >= blocks.patterns.len() {
                 break;
             }
-            let first = block * plan.leaves.len();
-            let ends = &blocks.ends[first..first + plan.leaves.len()];
-            let first = first.checked_sub(1).map_or(0, |before| blocks.ends[before] as usize);
+            let masks = &blocks.masks[block * plan.leaves.len()..][..plan.leaves.len()];
+            let others = &blocks.others
+                [blocks.others.partition_point(|other| (other[0] as usize) < block)..];
+            let others = &others[..others.partition_point(|other| other[0] as usize == block)];
 
-            let mut start = first;
-            for ((_, classes), &end) in plan.leaves.iter().zip(ends) {
-                for (class, row) in rows[classes.clone()].iter_mut().enumerate() {
-                    let mut value = lanes.splat(1.0);
-                    for &(at, mask) in &blocks.entries[start..end as usize] {
-                        value = lanes.select(
-                            mask >> shift,
-                            lanes.splat(factors.values[at as usize + class]),
-                            value,
-                        );
-                    }
-                    *row = value;
+            for (((_, classes), &[wrong, right]), &[if_wrong, if_right]) in
+                plan.leaves.iter().zip(masks).zip(&places)
+            {
+                for (class, row) in (0..).zip(&mut rows[classes.clone()]) {
+                    // SAFETY: `places` are rows of the factors, with an entry for each class.
+                    let (if_wrong, if_right) = unsafe {
+                        (
+                            at(&factors.values, if_wrong + class),
+                            at(&factors.values, if_right + class),
+                        )
+                    };
+                    let value =
+                        lanes.select(wrong >> shift, lanes.splat(if_wrong), lanes.splat(1.0));
+                    *row = lanes.select(right >> shift, lanes.splat(if_right), value);
                 }
-                start = end as usize;
+            }
+            for &[_, leaf, symbol, mask] in others {
+                let (item, classes) = &plan.leaves[leaf as usize];
+                let row = factors.row(Answer { item: *item as u32, symbol });
+                for (row, &factor) in rows[classes.clone()].iter_mut().zip(&factors.values[row]) {
+                    *row = lanes.select(mask >> shift, lanes.splat(factor), *row);
+                }
             }
             let log_scale = plan.multiply(lanes, rows);
             let total = plan.total::<_, false>(lanes, rows, left, inner);
@@ -155,18 +201,32 @@ impl WithSimd for Job<'_> {
                 &mut Derivatives(by_lane),
             );
 
-            let mut start = first;
-            for ((_, classes), &end) in plan.leaves.iter().zip(ends) {
-                for (class, &row) in rows[classes.clone()].iter().enumerate() {
-                    for &(at, mask) in &blocks.entries[start..end as usize] {
-                        let total = &mut S::as_mut_simd_f64s(
-                            &mut lane_counts[8 * (at as usize + class)..][..8],
-                        )
-                        .0[0];
-                        lanes.accumulate(lanes.select(mask >> shift, row, lanes.splat(0.0)), total);
+            for (((_, classes), &[wrong, right]), &[if_wrong, if_right]) in
+                plan.leaves.iter().zip(masks).zip(&places)
+            {
+                for (class, &row) in (0..).zip(&plan.counted[classes.clone()]) {
+                    // SAFETY: `counted` holds rows, and there is a count for each of the factors.
+                    unsafe {
+                        let count = at(rows, row);
+                        lanes.accumulate_where(
+                            wrong >> shift,
+                            count,
+                            lane_counts.get_unchecked_mut((if_wrong + class) as usize),
+                        );
+                        lanes.accumulate_where(
+                            right >> shift,
+                            count,
+                            lane_counts.get_unchecked_mut((if_right + class) as usize),
+                        );
                     }
                 }
-                start = end as usize;
+            }
+            for &[_, leaf, symbol, mask] in others {
+                let (item, classes) = &plan.leaves[leaf as usize];
+                let totals = &mut lane_counts[factors.row(Answer { item: *item as u32, symbol })];
+                for (&row, total) in plan.counted[classes.clone()].iter().zip(totals) {
+                    lanes.accumulate_where(mask >> shift, rows[row as usize], total);
+                }
             }
         }
         counts.log_likelihood += simd.reduce_sum_f64s(log_likelihood);

@@ -136,9 +136,9 @@ impl Kernel for Given {
             }
             if want.marginals {
                 posterior.marginals.clear();
-                posterior.marginals.extend(
-                    rows[..engine.probes.n_classes()].iter().map(|row| lanes.value(row, lane)),
-                );
+                posterior
+                    .marginals
+                    .extend(plan.counted.iter().map(|&row| lanes.value(&rows[row as usize], lane)));
             }
             if want.entropy {
                 posterior.entropy =

@@ -69,7 +69,7 @@ struct Group {
     unscaled: usize,
 }
 
-/// The tables' rows: first each class of each probe, then ones, then the merged rows.
+/// The tables' rows: first each class of each probe, then ones, the merged rows, and zeros.
 #[derive(Debug)]
 pub(super) struct Plan {
     /// Each probe in use and its rows.
@@ -79,9 +79,10 @@ pub(super) struct Plan {
     /// The factors of each merged row.
     products: Vec<(u32, u32)>,
     rescaled: Vec<Range<usize>>,
-    /// Each row outside the halves, from last to first, and the end of its list in `users`.
-    summed: Vec<(u32, u32)>,
-    users: Vec<u32>,
+    /// The steps of the reverse pass: a row, and the two whose sum it becomes.
+    sums: Vec<[u32; 3]>,
+    /// Where the reverse pass leaves each leaf's count. A row with one use shares that use's count.
+    pub counted: Vec<u32>,
     pub left: Grouped,
     pub right: Grouped,
 }
@@ -172,31 +173,35 @@ impl Plan {
         for (index, &(a, b)) in products.iter().enumerate() {
             [a, b].iter().for_each(|&row| users_of[row as usize].push((one + 1 + index) as u32));
         }
-        let (mut summed, mut users) = (Vec::new(), Vec::new());
-        for (row, of_row) in users_of.iter().enumerate().rev() {
-            if row != one
-                && !groups.iter().any(|half| (half.start..half.start + half.size).contains(&row))
-            {
-                users.extend(of_row);
-                summed.push((row as u32, users.len() as u32));
+        let zero = users_of.len() as u32;
+        let (mut sums, mut counted): (_, Vec<_>) = (Vec::new(), (0..zero).collect());
+        for (row, users) in users_of.iter().enumerate().rev() {
+            if !groups.iter().any(|half| (half.start..half.start + half.size).contains(&row)) {
+                let add = |sum, other| {
+                    sums.push([row as u32, sum, other]);
+                    row as u32
+                };
+                counted[row] =
+                    users.iter().map(|&user| counted[user as usize]).reduce(add).unwrap_or(zero);
             }
         }
+        counted.truncate(one);
         let (left, right) =
             (Grouped::new(&groups[0], &groups[1]), Grouped::new(&groups[1], &groups[0]));
-        Self { leaves, one, products, rescaled, summed, users, left, right }
+        Self { leaves, one, products, rescaled, sums, counted, left, right }
     }
 
     /// The rows of all tables.
     pub fn n_rows(&self) -> usize {
-        self.one + 1 + self.products.len()
+        self.one + 1 + self.products.len() + 1
     }
 
     /// Fills the tables from the leaves' rows. Returns the logarithm of what was divided out.
     #[inline(always)]
     pub fn multiply<L: Lanes>(&self, lanes: L, rows: &mut [L::V]) -> L::V {
         let mut log_scale = lanes.splat(0.0);
-        let rows = &mut rows[..self.n_rows()];
-        rows[self.one] = lanes.of(1.0);
+        let (zero, rows) = rows[..self.n_rows()].split_last_mut().expect("there are rows");
+        (*zero, rows[self.one]) = (lanes.of(0.0), lanes.of(1.0));
         let mut done = self.one + 1;
         for table in self.rescaled.iter().cloned().chain(std::iter::once(rows.len()..rows.len())) {
             for (row, &(a, b)) in (done..table.end).zip(&self.products[done - self.one - 1..]) {
@@ -263,7 +268,7 @@ impl Plan {
         total
     }
 
-    /// Turns every row into its expected count, given each lane's `seed`: frequency over total.
+    /// Puts each leaf's expected count in its `counted` row, given a `seed`: frequency over total.
     /// `weights` are arranged for the right half. `visit` receives each projection's place in that
     /// order and two factors whose product is the derivative for its weight.
     #[inline(always)]
@@ -303,15 +308,9 @@ impl Plan {
         for (&(row, _), &inner) in self.left.groups.iter().zip(inner) {
             rows[row as usize] = lanes.mul(rows[row as usize], inner);
         }
-        let mut start = 0;
-        for &(row, end) in &self.summed {
-            let mut sum = lanes.of(0.0);
-            for user in start..end {
-                // SAFETY: `summed` holds ends within `users`, and users are rows.
-                sum = lanes.add(sum, unsafe { at(rows, at(&self.users, user)) });
-            }
-            rows[row as usize] = sum;
-            start = end;
+        for &[row, a, b] in &self.sums {
+            // SAFETY: all three are rows.
+            unsafe { *rows.get_unchecked_mut(row as usize) = lanes.add(at(rows, a), at(rows, b)) };
         }
     }
 }

@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 use rayon::prelude::*;
 
 use super::Listed;
-use super::block::{Blocks, Job, LANES};
+use super::block::{Blocks, Job, LANES, LaneCounts};
 use super::plan::Plan;
 use super::projection::Projections;
 use crate::engine::lanes::Scratch;
@@ -108,7 +108,6 @@ pub(super) struct Trie {
 struct Builder<'a> {
     engine: &'a Listed,
     data: &'a Responses,
-    layout: Factors,
 }
 
 impl Builder<'_> {
@@ -162,9 +161,7 @@ impl Builder<'_> {
         }
         let (children, level) = match &mut node.kind {
             Kind::Blocks(_, blocks) => {
-                blocks.get_or_init(|| {
-                    Blocks::new(patterns, level.plan(self.engine), self.data, &self.layout)
-                });
+                blocks.get_or_init(|| Blocks::new(patterns, level.plan(self.engine), self.data));
                 return;
             }
             Kind::Parts(parts) => (parts, level),
@@ -195,7 +192,7 @@ impl Node {
 /// One task's sums and working memory.
 struct Task {
     counts: Counts,
-    lane_counts: Vec<f64>,
+    lane_counts: LaneCounts,
     scratch: Scratch,
     spare: Vec<Vec<f64>>,
 }
@@ -203,12 +200,14 @@ struct Task {
 impl Task {
     fn run(factors: &Factors, work: impl FnOnce(&mut Self)) -> Counts {
         let counts = Counts::zeros(0, factors);
-        let mut task =
-            Self { counts, lane_counts: Vec::new(), scratch: Scratch::new(), spare: Vec::new() };
+        let mut task = Self {
+            counts,
+            lane_counts: LaneCounts::default(),
+            scratch: Scratch::new(),
+            spare: Vec::new(),
+        };
         work(&mut task);
-        for (count, lanes) in task.counts.factors.iter_mut().zip(task.lane_counts.chunks_exact(8)) {
-            *count += lanes.iter().sum::<f64>();
-        }
+        task.lane_counts.add_to(&mut task.counts.factors);
         task.counts
     }
 
@@ -244,7 +243,6 @@ impl Walk<'_> {
                 let (blocks, plan) =
                     (blocks.get().expect("the trie is filled"), level.plan(engine));
                 let Task { counts, lane_counts, scratch, .. } = task;
-                lane_counts.resize(8 * factors.len(), 0.0);
                 engine.arch.dispatch(Job {
                     blocks,
                     plan,
@@ -347,9 +345,7 @@ impl Trie {
         let (projections, targets) =
             engine.states.project(|probe| answered.get(probe) == Some(&true));
         let top = Level::new(projections);
-        let layout =
-            Factors::new(&engine.probes, (0..answered.len()).map(|item| data.tallies(item).len()));
-        let builder = Builder { engine: &engine, data, layout };
+        let builder = Builder { engine: &engine, data };
         let mut patterns = data.weighted_patterns();
         let mut root = builder.shape(&top, 0, &mut patterns);
         let task_cost = (root.cost / TASKS).clamp(TASK_CYCLES.0, TASK_CYCLES.1);
