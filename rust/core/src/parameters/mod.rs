@@ -303,7 +303,12 @@ impl Space {
         let value = |parameter: &Parameter| match (parameter.role, random.random::<f64>()) {
             (Role::Share, unit) if even => 0.7 + 0.6 * unit,
             (Role::Share, unit) => -(1.0 - unit).ln() / 50.0,
-            (_, unit) => parameter.typical.0 + unit * (parameter.typical.1 - parameter.typical.0),
+            (_, unit) => {
+                let ((low, high), typical) = (parameter.bounds, parameter.typical);
+                let both = (low.max(typical.0), high.min(typical.1));
+                let (low, high) = if both.0 < both.1 { both } else { (low, high) };
+                low + unit * (high - low)
+            }
         };
         let mut values: Vec<_> = self.parameters.iter().map(value).collect();
         self.free_distributions().for_each(|row| normalise(&mut values[row.shares.clone()]));
