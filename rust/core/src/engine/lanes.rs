@@ -31,7 +31,7 @@ pub(crate) static ARCH: LazyLock<Arch> = LazyLock::new(|| {
 pub(super) const TINY: f64 = 1e-100;
 
 /// Non-negative numbers, `N` at a time.
-pub(super) trait Lanes: Copy {
+pub(crate) trait Lanes: Copy {
     type V: Pod;
     const N: usize = size_of::<Self::V>() / 8;
     /// Whether values are held as their logarithms.
@@ -120,18 +120,18 @@ pub(super) trait Lanes: Copy {
 }
 
 #[inline(always)]
-pub(super) fn raw<V: Pod>(v: &V) -> &[f64] {
+pub(crate) fn raw<V: Pod>(v: &V) -> &[f64] {
     bytemuck::cast_slice(std::slice::from_ref(v))
 }
 
 #[inline(always)]
-pub(super) fn raw_mut<V: Pod>(v: &mut V) -> &mut [f64] {
+pub(crate) fn raw_mut<V: Pod>(v: &mut V) -> &mut [f64] {
     bytemuck::cast_slice_mut(std::slice::from_mut(v))
 }
 
 /// One person, in ordinary numbers or in logarithms.
 #[derive(Clone, Copy)]
-pub(super) struct Single<const LOGS: bool>;
+pub(crate) struct Single<const LOGS: bool>;
 
 impl<const LOGS: bool> Lanes for Single<LOGS> {
     type V = f64;
@@ -168,7 +168,7 @@ pub(crate) fn log_add(a: f64, b: f64) -> f64 {
 /// `R` SIMD vectors of people. Several hide the latency of a multiplication, and share the cost
 /// of loading an index.
 #[derive(Clone, Copy)]
-pub(super) struct Wide<S, const R: usize>(pub S);
+pub(crate) struct Wide<S, const R: usize>(pub S);
 
 impl<S: Simd, const R: usize> From<S> for Wide<S, R> {
     fn from(simd: S) -> Self {
@@ -178,7 +178,7 @@ impl<S: Simd, const R: usize> From<S> for Wide<S, R> {
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(super) struct Vectors<T, const R: usize>(pub [T; R]);
+pub(crate) struct Vectors<T, const R: usize>(pub [T; R]);
 
 // SAFETY: a transparent wrapper of an array of plain data is plain data.
 unsafe impl<T: Pod, const R: usize> Zeroable for Vectors<T, R> {}
@@ -270,7 +270,7 @@ unsafe impl Pod for CacheLine {}
 thread_local!(static SPARE: Cell<Vec<CacheLine>> = const { Cell::new(Vec::new()) });
 
 /// Aligned working memory with arbitrary contents, which its thread keeps for the next call.
-pub(super) struct Scratch(Vec<CacheLine>);
+pub(crate) struct Scratch(Vec<CacheLine>);
 
 impl Scratch {
     const KEPT_BYTES: usize = 32 << 20;

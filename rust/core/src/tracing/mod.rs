@@ -1,1 +1,93 @@
-//! Learning over time.
+//! Learning over time: hidden Markov models of a learner who changes between answers.
+//!
+//! [`skills`] traces each skill by itself, with two states. [`chain`] follows one joint state out
+//! of a list, which serves dynamic networks and knowledge structures. Both read a [`Log`], and
+//! both are fitted by the optimiser in [`crate::fit`].
+
+mod blocks;
+pub mod chain;
+mod log;
+pub mod skills;
+
+use rand::RngExt;
+use rand_distr::Binomial;
+
+pub use blocks::Blocks;
+pub use log::Log;
+
+use crate::fit::EStep;
+use crate::model::blim::INFORMATIVE_GAP;
+use crate::parameters::{Chance, Label, Space};
+use crate::runtime::{Control, Random};
+use crate::{Error, Result};
+
+/// A state's share of a belief is kept above this, so that later answers can still revive it.
+const FLOOR: f64 = 1e-150;
+/// If more of the posterior than this comes from the floor, the work is done again in logarithms.
+const NEGLIGIBLE: f64 = 1e-14;
+
+/// Adds the cells `1 - chance` and `chance`, and returns the first.
+fn add_pair(space: &mut Space, chance: Chance) -> usize {
+    let first = space.allocate(2);
+    space.multiply(first, !chance);
+    space.multiply(first + 1, chance);
+    first
+}
+
+/// Adds a slip and a guess, and their cells: wrong and right without mastery, then with it.
+fn add_errors(space: &mut Space, owner: &str) -> usize {
+    let slip = space.rate(Label::new("slip", owner), (0.02, 0.3));
+    let guess = space.rate(Label::new("guess", owner), (0.02, 0.45));
+    space.order(guess, !slip, INFORMATIVE_GAP);
+    let first = add_pair(space, guess);
+    add_pair(space, !slip);
+    first
+}
+
+/// The parameters that no answer in `data` bears on.
+fn idle(space: &Space, data: &dyn EStep, control: &Control) -> Result<Vec<usize>> {
+    let centre = space.centre();
+    let exposure = space.exposure(&centre, &data.expect(&space.cells(&centre), control)?.1);
+    let is_idle = |&at: &usize| exposure[at] == 0.0 && !space.parameters()[at].is_fixed();
+    Ok((0..exposure.len()).filter(is_idle).collect())
+}
+
+/// Replaces the weights of distinct sequences by a multinomial draw with the same total.
+fn redraw(mut weights: Vec<&mut f64>, random: &mut Random) {
+    let mut mass: f64 = weights.iter().map(|weight| **weight).sum();
+    let mut left = mass.round().max(1.0) as u64;
+    for weight in &mut weights {
+        let share = if mass > **weight { **weight / mass } else { 1.0 };
+        let drawn = random.sample(Binomial::new(left, share).expect("a share is a probability"));
+        (mass, left) = (mass - **weight, left - drawn);
+        **weight = drawn as f64;
+    }
+}
+
+/// Adds up log-likelihoods and counts in the order given, so that threads cannot change the sum.
+fn total(parts: Vec<(f64, Vec<f64>)>, n_cells: usize) -> (f64, Vec<f64>) {
+    let (mut log_likelihood, mut counts) = (0.0, vec![0.0; n_cells]);
+    for (own, own_counts) in parts {
+        log_likelihood += own;
+        crate::add_scaled(&mut counts, 1.0, &own_counts);
+    }
+    (log_likelihood, counts)
+}
+
+fn nothing_to_fit() -> Error {
+    Error::Data("there is nothing to fit: nobody with a positive weight gave an answer".into())
+}
+
+fn impossible(row: u32) -> Error {
+    Error::Data(format!(
+        "the answers of the learner in row {row} (counted from 0) have probability zero under \
+         this model: a rate of exactly 0 or 1 rules them out"
+    ))
+}
+
+fn impossible_answer() -> Error {
+    Error::Data(
+        "this answer has probability zero under the model: a rate of exactly 0 or 1 rules it out"
+            .into(),
+    )
+}

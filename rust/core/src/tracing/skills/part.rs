@@ -1,0 +1,232 @@
+//! One thread's share of a skill's distinct sequences.
+//!
+//! Beginnings that many sequences have in common are walked once, as a trie. What is left of each
+//! sequence is its tail. Tails are sorted by length and run side by side in SIMD lanes.
+
+use pulp::{Simd, WithSimd};
+
+use super::kernel::{Gathered, Masked, Masks, advance, retreat, sweep, tally, weigh};
+use super::{Spec, Step};
+use crate::Result;
+use crate::engine::lanes::{ARCH, Lanes, Scratch, Single, Wide, raw, raw_mut};
+use crate::tracing::impossible;
+
+/// The tails in one batch, which is as many as a mask has bits.
+const WIDTH: usize = 16;
+/// A node of the trie costs about as much as a step in this many lanes.
+const SHARED: usize = 6;
+/// The trie does not rescale, so it stays shallow.
+const MAX_DEPTH: usize = 16;
+
+/// One learner's steps on one skill, or those of several who are alike.
+#[derive(Clone, Copy)]
+pub(super) struct Sequence<'a> {
+    pub group: usize,
+    pub steps: &'a [Step],
+    pub weight: f64,
+    /// One of its rows, for messages.
+    pub row: u32,
+}
+
+#[derive(Clone)]
+struct Tail {
+    group: usize,
+    /// The whole sequence, among the part's steps.
+    span: std::ops::Range<usize>,
+    /// The node that it leaves the trie at, and that node's depth.
+    node: usize,
+    depth: usize,
+    weight: f64,
+    row: u32,
+}
+
+#[derive(Clone)]
+pub(super) struct Part {
+    steps: Vec<Step>,
+    n_groups: usize,
+    /// A parent and a step for each node after the roots, of which each group has one.
+    nodes: Vec<(usize, Step)>,
+    tails: Vec<Tail>,
+    /// With one problem and one kind of resource: their first cell, and all batches' masks.
+    plain: Option<(usize, Vec<Masks>)>,
+}
+
+impl Part {
+    /// From distinct sequences, sorted by group and steps.
+    pub fn new(spec: &Spec, skill: usize, sequences: &[Sequence]) -> Self {
+        let mut part = Self {
+            steps: Vec::with_capacity(sequences.iter().map(|own| own.steps.len()).sum()),
+            n_groups: spec.n_groups(),
+            nodes: Vec::new(),
+            tails: Vec::with_capacity(sequences.len()),
+            plain: None,
+        };
+        for alike in sequences.chunk_by(|a, b| a.group == b.group) {
+            part.branch(alike, alike[0].group, 0);
+        }
+        part.tails.sort_by_key(|tail| std::cmp::Reverse(tail.span.len() - tail.depth));
+        if spec.n_resources() == 1 && spec.n_problems(skill) == 1 {
+            part.plain = Some((spec.moves(0) as usize, part.masks(spec)));
+        }
+        part
+    }
+
+    fn branch(&mut self, sequences: &[Sequence], node: usize, depth: usize) {
+        for alike in sequences.chunk_by(|a, b| a.steps.get(depth) == b.steps.get(depth)) {
+            if alike.len() >= SHARED && depth < MAX_DEPTH {
+                self.nodes.push((node, alike[0].steps[depth]));
+                self.branch(alike, self.n_groups + self.nodes.len() - 1, depth + 1);
+                continue;
+            }
+            for &Sequence { group, steps, weight, row } in alike {
+                let span = self.steps.len()..self.steps.len() + steps.len();
+                self.steps.extend(steps);
+                self.tails.push(Tail { group, span, node, depth, weight, row });
+            }
+        }
+    }
+
+    fn rest(&self, tail: &Tail) -> &[Step] {
+        &self.steps[tail.span.start + tail.depth..tail.span.end]
+    }
+
+    fn masks(&self, spec: &Spec) -> Vec<Masks> {
+        let (mut masks, wrong, right) = (Vec::new(), spec.shows(0, 0), spec.shows(0, 1));
+        for batch in self.tails.chunks(WIDTH) {
+            let first = masks.len();
+            masks.resize(first + self.rest(&batch[0]).len(), [0; 3]);
+            for (lane, tail) in batch.iter().enumerate() {
+                for (masks, step) in masks[first..].iter_mut().zip(self.rest(tail)) {
+                    masks[0] |= u16::from(step.moves != Step::NONE.moves) << lane;
+                    masks[1] |= u16::from(step.shows == wrong) << lane;
+                    masks[2] |= u16::from(step.shows == right) << lane;
+                }
+            }
+        }
+        masks
+    }
+
+    pub fn weights(&mut self) -> impl Iterator<Item = &mut f64> {
+        self.tails.iter_mut().map(|tail| &mut tail.weight)
+    }
+
+    /// Roughly the cycles of a pass.
+    pub fn cost(&self) -> f64 {
+        let lengths = self.tails.chunks(WIDTH).map(|batch| 8 + self.rest(&batch[0]).len());
+        let each = if self.plain.is_some() { 50 } else { 300 };
+        (lengths.sum::<usize>() * each + 20 * self.nodes.len()) as f64
+    }
+
+    /// The log-likelihood and the expected counts, given the skill's cells.
+    pub fn expect(&self, cells: &[f64]) -> Result<(f64, Vec<f64>)> {
+        let fast = ARCH.dispatch(Pass { part: self, cells });
+        let (log_likelihood, mut counts) = fast.map_or_else(|| self.in_logarithms(cells), Ok)?;
+        counts[..Step::CONSTANTS].fill(0.0);
+        Ok((log_likelihood, counts))
+    }
+
+    /// One whole sequence at a time, in numbers that cannot underflow.
+    pub fn in_logarithms(&self, cells: &[f64]) -> Result<(f64, Vec<f64>)> {
+        let (lanes, logs) = (Single::<true>, cells.iter().map(|cell| cell.ln()).collect::<Vec<_>>());
+        let (mut sum, mut counts) = (0.0, vec![0.0; cells.len()]);
+        for tail in self.tails.iter().filter(|tail| tail.weight > 0.0) {
+            let (steps, first) = (&self.steps[tail.span.clone()], Spec::initial(tail.group));
+            let mut source = Gathered { sequences: &[steps], cells: &logs, counts: &mut counts };
+            let start = ([logs[first], logs[first + 1]], tail.weight.ln());
+            let (own, back) = sweep(lanes, &mut source, start, &mut vec![[0.0; 3]; steps.len()])
+                .ok_or_else(|| impossible(tail.row))?;
+            (0..2).for_each(|state| counts[first + state] += (start.0[state] + back[state]).exp());
+            sum += own;
+        }
+        Ok((sum, counts))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Pass<'a> {
+    part: &'a Part,
+    cells: &'a [f64],
+}
+
+impl WithSimd for Pass<'_> {
+    type Output = Option<(f64, Vec<f64>)>;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
+        let (Self { part, cells }, one) = (self, Single::<false>);
+        let root = |group| [cells[Spec::initial(group)], cells[Spec::initial(group) + 1]];
+        let mut states: Vec<_> = (0..part.n_groups).map(root).collect();
+        for &(parent, step) in &part.nodes {
+            let (moves, shows) = step.tables(cells);
+            states.push(weigh(one, advance(one, states[parent], moves), shows));
+        }
+        let (mut backs, mut counts) = (vec![[0.0; 2]; states.len()], vec![0.0; cells.len()]);
+        let sum = self.tails(simd, &states, &mut backs, &mut counts)?;
+        for (at, &(parent, step)) in part.nodes.iter().enumerate().rev() {
+            let (back, moved) =
+                retreat(one, states[parent], step.tables(cells), backs[part.n_groups + at]);
+            tally(&mut counts, step, moved);
+            crate::add_scaled(&mut backs[parent], 1.0, &back);
+        }
+        for group in 0..part.n_groups {
+            let there = weigh(one, states[group], backs[group]);
+            counts[Spec::initial(group)..][..2].copy_from_slice(&there);
+        }
+        Some((sum, counts))
+    }
+}
+
+impl Pass<'_> {
+    /// Runs every tail from the state of its node, and adds its `b` to that node's.
+    #[inline(always)]
+    fn tails<S: Simd>(
+        &self,
+        simd: S,
+        states: &[[f64; 2]],
+        backs: &mut [[f64; 2]],
+        counts: &mut [f64],
+    ) -> Option<f64> {
+        let (Self { part, cells }, lanes, n) = (*self, Wide::<S, 2>(simd), Wide::<S, 2>::N);
+        let mut scratch = Scratch::new();
+        let memory = scratch.get(part.rest(&part.tails[0]).len() * 3).as_chunks_mut::<3>().0;
+        let (first, all_masks) = part.plain.as_ref().map_or((0, &[][..]), |own| (own.0, &own.1));
+        let mut masked = Masked::<S> {
+            masks: all_masks,
+            shift: 0,
+            cells: std::array::from_fn(|at| cells[first + at]),
+            counts: [simd.splat_f64s(0.0); 8],
+        };
+        let (mut sum, mut used) = (0.0, 0);
+        for batch in part.tails.chunks(WIDTH) {
+            for (at, tails) in batch.chunks(n).enumerate() {
+                let mut start = ([lanes.of(0.5); 2], lanes.of(0.0));
+                for (lane, tail) in tails.iter().enumerate() {
+                    raw_mut(&mut start.0[0])[lane] = states[tail.node][0];
+                    raw_mut(&mut start.0[1])[lane] = states[tail.node][1];
+                    raw_mut(&mut start.1)[lane] = tail.weight;
+                }
+                let memory = &mut memory[..part.rest(&tails[0]).len()];
+                let (own, back) = if part.plain.is_some() {
+                    (masked.masks, masked.shift) = (&all_masks[used..], at * n);
+                    sweep(lanes, &mut masked, start, memory)?
+                } else {
+                    let sequences: [_; WIDTH] = std::array::from_fn(|lane| {
+                        tails.get(lane).map_or(&[][..], |tail| part.rest(tail))
+                    });
+                    let mut source = Gathered { sequences: &sequences, cells, counts };
+                    sweep(lanes, &mut source, start, memory)?
+                };
+                for (lane, tail) in tails.iter().enumerate() {
+                    backs[tail.node][0] += raw(&back[0])[lane];
+                    backs[tail.node][1] += raw(&back[1])[lane];
+                }
+                sum += own;
+            }
+            used += part.rest(&batch[0]).len();
+        }
+        for (count, found) in counts[first..].iter_mut().zip(&masked.counts) {
+            *count += raw(found).iter().sum::<f64>();
+        }
+        Some(sum)
+    }
+}
