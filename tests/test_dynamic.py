@@ -1,10 +1,9 @@
 import itertools
 
+import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
-
-import learnspace as ls
 from learnspace import nodes, rules
 
 DIAMOND = ls.Structure.from_prerequisites([("a", "b"), ("a", "c"), ("b", "d"), ("c", "d")])
@@ -17,7 +16,10 @@ def task(name, *skills):
 def two_skills(prior=None, learn=(0.3, 0.4)):
     skills = prior or [nodes.skill(name, rules.table(probabilities=[0.7, 0.3])) for name in "ab"]
     tasks = [task("p", "a"), task("q", "b"), task("r", "a", "b"), task("s", "a"), task("t", "b")]
-    transitions = {"a": ls.learning("a", learn[0], 0.05), "b": ls.learning("b", learn[1], needs=["a"])}
+    transitions = {
+        "a": ls.learning("a", learn[0], 0.05),
+        "b": ls.learning("b", learn[1], needs=["a"]),
+    }
     return ls.DynamicNetwork(ls.Network(skills, tasks), transitions)
 
 

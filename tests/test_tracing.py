@@ -1,11 +1,10 @@
 import pickle
 from datetime import datetime, timedelta
 
+import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
-
-import learnspace as ls
 
 KINDS = ["initial", "learn", "forget", "slip", "guess"]
 
@@ -119,7 +118,10 @@ def test_constraints_reach_across_skills():
 
 def test_small_skills_each_reach_their_own_maximum():
     log = ls.KnowledgeTracing(skills=range(40)).simulate(12, seed=5, length=6)
-    fit, thorough = ls.KnowledgeTracing().fit(log), ls.KnowledgeTracing().fit(log, starts=60)
+    fit, thorough = (
+        ls.KnowledgeTracing().fit(log),
+        ls.KnowledgeTracing().fit(log, starts=200, seed=9),
+    )
     assert fit.log_likelihood > thorough.log_likelihood - 1e-3
 
 
@@ -148,6 +150,10 @@ def test_ties_keep_the_order_of_the_rows():
     log = ragged_log(1).with_row_index("instance").with_columns(pl.col("order") // 200)
     model = ls.KnowledgeTracing(skills=log["skill"].unique())
     np.testing.assert_allclose(model.predict(log)["chance"], slow_filter(model, log)[2])
+    bare = log.drop("item", "instance")
+    np.testing.assert_allclose(model.predict(bare.lazy())["chance"], slow_filter(model, log)[2])
+    with pytest.raises(ls.DataError, match="count twice"):
+        model.predict(log.drop("instance"))
 
 
 def test_orders_may_be_times_or_texts():
@@ -200,7 +206,9 @@ def test_cross_validation_scores_learners_that_the_fit_never_saw():
     scores = ls.KnowledgeTracing().cross_validate(log, folds=3)
     held, right = scores.predictions["fold"] == 0, log["correct"].to_numpy() == 1
     alone = ls.KnowledgeTracing().fit(log.filter(~held)).predict(log.filter(held))
-    np.testing.assert_allclose(scores.predictions.filter(held)["chance"], alone["chance"], atol=1e-3)
+    np.testing.assert_allclose(
+        scores.predictions.filter(held)["chance"], alone["chance"], atol=1e-3
+    )
     p = scores.predictions["chance"].to_numpy()
     assert scores.auc == pytest.approx((np.sign(p[right, None] - p[~right]).mean() + 1) / 2)
     assert scores.rmse == pytest.approx(np.sqrt(np.mean((p - right) ** 2)))

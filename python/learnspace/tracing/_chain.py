@@ -70,7 +70,8 @@ class ChainModel(ModelOverTime):
     def _as_mastery(self, levels: Floats) -> Floats:
         """From the expected levels of all hidden variables to those of the skills, from 0 to 1."""
         scaled = levels / (np.array(list(self._hidden.values())) - 1)
-        return np.minimum(scaled[..., self._reported], 1)
+        mastery: Floats = np.minimum(scaled[..., self._reported], 1)
+        return mastery
 
     def _responses(self, responses: Responses | Frame, threads: int | None) -> Responses:
         log = read_log(responses, threads, levels=self._slice._levels)
@@ -105,7 +106,7 @@ class ChainModel(ModelOverTime):
         """
         responses = self._responses(responses, threads)
         log, (_, rows, mastery) = log_of(responses), self._report(responses, bool(smooth), threads)
-        keys = log.frame[[name for name in (log.roles.person, log.roles.order) if name]][rows]
+        keys = keys_of(log)[[name for name in (log.roles.person, log.roles.order) if name]][rows]
         if clash := set(keys.columns) & set(self.skills):
             raise DataError(f"{clash.pop()!r} names a skill and a column of the log; rename one")
         return keys.hstack(pl.DataFrame(dict(zip(self.skills, mastery.T, strict=True))))
@@ -114,7 +115,8 @@ class ChainModel(ModelOverTime):
         """People, by first appearance, by `skills`: mastery in each one's last slice."""
         responses = self._responses(responses, threads)
         _, rows, mastery = self._report(responses, False, threads)
-        return mastery[pl.Series(log_of(responses).person[rows]).is_last_distinct().to_numpy()]
+        is_last = pl.Series(log_of(responses).person[rows]).is_last_distinct()
+        return mastery.compress(is_last.to_numpy(), axis=0)
 
     def simulate(
         self,

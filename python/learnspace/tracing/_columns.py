@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from .._frames import Frame, column_names, quoted, refuse_first, to_frame
-from .._log import Log, Numbers
+from .._log import Log, Numbers, _refuse_gaps
 from .._runtime import Floats
 from ..errors import DataError
 from ..responses import Responses
@@ -39,12 +39,12 @@ def read_log(
     grouped: bool = False,
     extra: str | None = None,
 ) -> Responses:
-    """Responses that keep a log, with the column `extra`. A frame's columns have the usual names."""
+    """Responses that keep a log, with the column `extra`. A frame has the usual names."""
     if isinstance(frame, Responses):
         if frame._log is None:
             raise DataError("a model of learning needs a log; use Responses.from_long")
         if frame._has_dont_know:
-            raise DataError("a model of learning has no \"don't know\"; count those as wrong")
+            raise DataError('a model of learning has no "don\'t know"; count those as wrong')
         if extra is not None and extra not in frame._log.frame:
             raise DataError(
                 f"these responses did not keep the column {extra!r}; pass the frame itself, or "
@@ -55,19 +55,24 @@ def read_log(
     order, instance, skill, group = (
         name if name in present else None for name in ("order", "instance", "skill", "group")
     )
+    item, group = "skill" if skill and "item" not in present else "item", group if grouped else None
+    names = ("person", item, "correct", order, instance, skill, group, extra)
+    table = to_frame(frame, [name for name in names if name is not None])
+    # Without items nothing tells a duplicate from a tie, so the order is not searched for any.
     responses = Responses.from_long(
-        frame,
-        item="skill" if skill and "item" not in present else "item",
-        order=order,
+        table,
+        item=item,
+        order=order if item == "item" else None,
         instance=instance,
         skill=skill,
-        group=group if grouped else None,
+        group=group,
         categories=levels,
         threads=threads,
     )
-    if extra is not None:
-        log = log_of(responses)
-        log.frame = log.frame.with_columns(to_frame(frame, [extra]))
+    if order is not None:
+        _refuse_gaps(table[order])
+    log = log_of(responses)
+    log.frame, log.roles = table, log.roles._replace(order=order)
     return responses
 
 
@@ -118,12 +123,18 @@ def renumber(names: Sequence[str], codes: Numbers, known: Sequence[str], what: s
 def same_answer(log: Log) -> list[pl.Series]:
     """The keys that the rows of one answer with several skills have in common."""
     others = [name for name in (log.roles.order, log.roles.instance) if name is not None]
-    keys = [log.person, log.item, *(log.frame[name] for name in others)]
-    return [pl.Series(f"key{at}", key) for at, key in enumerate(keys)]
+    keys = [pl.Series(log.person), pl.Series(log.item), *(log.frame[name] for name in others)]
+    return [key.alias(f"key{at}") for at, key in enumerate(keys)]
 
 
 def keys_of(log: Log) -> pl.DataFrame:
     """The columns that tell the rows of a log apart, under the caller's names."""
     roles = log.roles
     names = (roles.person, roles.order, roles.item, roles.skill, roles.correct)
-    return log.frame[list(dict.fromkeys(name for name in names if name is not None))]
+    columns = dict.fromkeys(name for name in names if name is not None)
+    return pl.DataFrame(
+        [
+            log.frame[name] if name in log.frame else log.people.gather(log.person).alias(name)
+            for name in columns
+        ]
+    )

@@ -101,7 +101,11 @@ class DynamicNetwork(ChainModel):
         later = (_variant(hidden[name], rule, f"{name}'") for name, rule in transitions.items())
         both = Network(first, Fragment(tuple(later)))
         spec = {
-            "network": {"nodes": both._fragment.nodes, "joints": both._fragment.joints, "groups": []},
+            "network": {
+                "nodes": both._fragment.nodes,
+                "joints": both._fragment.joints,
+                "groups": [],
+            },
             "next": [(name, f"{name}'") for name in transitions],
         }
         self._compiled = _core.Chain(to_json({"dynamic_network": spec})).with_values(both._values)
@@ -128,7 +132,7 @@ class DynamicNetwork(ChainModel):
     def _values_of(self, part: Literal["tasks", "later"]) -> Floats:
         """A network's parameters go by part: the tasks, the first slice, then the later nodes."""
         names = [node["name"] for node in self._nodes(part)]
-        return self._values[self._labels["item"].is_in(names).fill_null(False).to_numpy()]
+        return self._values.compress(self._labels["item"].is_in(names).fill_null(False).to_numpy())
 
     @cached_property
     def _slice(self) -> Network:
@@ -141,7 +145,11 @@ class DynamicNetwork(ChainModel):
         roots = [_variant(node, None) for node in self._nodes("hidden")]
         tasks = [_renamed(node, self._next) for node in self._nodes("tasks")]
         network = self._network([*roots, *self._nodes("later"), *tasks], ())
-        values, head, tail = network._values.copy(), *map(self._values_of, ("tasks", "later"))
+        values, head, tail = (
+            network._values.copy(),
+            self._values_of("tasks"),
+            self._values_of("later"),
+        )
         values[: len(head)], values[len(values) - len(tail) :] = head, tail
         return network._with_values(values)
 
@@ -211,7 +219,7 @@ class DynamicNetwork(ChainModel):
         """In a transition, a guess is learning and a slip is forgetting."""
         kind, is_later = pl.col("parameter"), pl.col("item").is_in(list(self._next.values()))
         named = kind.replace({"guess": "learn", "slip": "forget"})
-        labels = ChainModel._labels.func(self)
+        labels = super()._labels
         return labels.with_columns(pl.when(is_later).then(named).otherwise(kind))
 
     def _named_labels(self) -> pl.DataFrame:

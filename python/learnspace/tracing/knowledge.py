@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,8 @@ from ._model import ModelOverTime, simulation
 from .learners import SkillLearner
 
 _KINDS = ("initial", "learn", "forget", "slip", "guess")
+#: Numbering a long column of names costs as much as a fit, so it is done once for each log.
+_SKILLS = WeakKeyDictionary[Log, tuple[list[str], Numbers]]()
 
 
 def _named(column: pl.Series) -> tuple[list[str], Numbers]:
@@ -32,7 +35,11 @@ def _named(column: pl.Series) -> tuple[list[str], Numbers]:
 def _skills(log: Log) -> tuple[list[str], Numbers]:
     """What is traced: the log's skills, or its items if it has none."""
     name = log.roles.skill
-    return (log.items, log.item) if name in (None, log.roles.item) else _named(log.frame[str(name)])
+    if name is None or name == log.roles.item:
+        return log.items, log.item
+    if log not in _SKILLS:
+        _SKILLS[log] = _named(log.frame[name])
+    return _SKILLS[log]
 
 
 def _pairs(log: Log, skill: Numbers) -> tuple[list[tuple[int, str]], Numbers]:
@@ -262,6 +269,8 @@ class KnowledgeTracing(ModelOverTime):
         table["item"] = table["skill"]
         if spec["problems"]:
             problems = [own or [name] for own, name in zip(spec["problems"], skills, strict=True)]
+            # Skills may share a problem, and rows alike in order would be read as one answer.
+            table["order"] = log.order * len(skills) + skill
             sizes = np.array([len(own) for own in problems])
             log = log._replace(item=random.integers(sizes[skill], dtype=np.uint32))
             flat = pl.Series([name for own in problems for name in own])

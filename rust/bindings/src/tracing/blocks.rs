@@ -36,23 +36,41 @@ impl Blocks {
     fn maximise<'py>(&self, py: Python<'py>, options: &str, run: Run) -> PyResult<Found<'py>> {
         let options = parse(options)?;
         let best = run.job(py, |control| self.0.maximise(&options, control))?;
-        let [values, trace, starts, counts] =
-            [best.values, best.trace, best.starts, best.counts].map(|own| PyArray1::from_vec(py, own));
+        let [values, trace, starts, counts] = [best.values, best.trace, best.starts, best.counts]
+            .map(|own| PyArray1::from_vec(py, own));
         let status = PyArray1::from_iter(py, best.status.into_iter().map(|status| status as u8));
-        let (log_likelihood, converged, agreed) = (best.log_likelihood, best.converged, best.agreed);
+        let (log_likelihood, converged, agreed) =
+            (best.log_likelihood, best.converged, best.agreed);
         Ok(Found { values, log_likelihood, converged, trace, starts, agreed, counts, status })
     }
 
-    fn predictive<'py>(&self, py: Python<'py>, values: Vec<f64>, run: Run) -> PyResult<Array<'py, f64>> {
+    fn predictive<'py>(
+        &self,
+        py: Python<'py>,
+        values: Vec<f64>,
+        run: Run,
+    ) -> PyResult<Array<'py, f64>> {
         Ok(PyArray1::from_vec(py, run.job(py, |control| self.0.predictive(&values, control))?))
     }
 
-    fn standard_errors(&self, py: Python<'_>, values: Vec<f64>, run: Run) -> PyResult<(Vec<String>, Vec<Option<f64>>)> {
+    fn standard_errors(
+        &self,
+        py: Python<'_>,
+        values: Vec<f64>,
+        run: Run,
+    ) -> PyResult<(Vec<String>, Vec<Option<f64>>)> {
         let found = run.job(py, |control| self.0.standard_errors(&values, control))?;
         Ok(found.into_iter().map(|(status, se)| (status.name(), se)).unzip())
     }
 
-    fn bootstrap<'py>(&self, py: Python<'py>, values: Vec<f64>, options: &str, n: usize, run: Run) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    fn bootstrap<'py>(
+        &self,
+        py: Python<'py>,
+        values: Vec<f64>,
+        options: &str,
+        n: usize,
+        run: Run,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let options = parse(options)?;
         let draws = run.job(py, |control| self.0.bootstrap(&values, &options, n, control))?;
         Ok(PyArray2::from_vec2(py, &draws)?)

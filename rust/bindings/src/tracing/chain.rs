@@ -76,8 +76,17 @@ impl ChainData {
         run.job(py, |control| self.0.expect_under(&model.0, control))
     }
 
-    fn problem(&self, py: Python<'_>, model: &Chain, constraints: &str, smoothing: f64, run: Run) -> PyResult<Problem> {
+    fn problem(
+        &self,
+        py: Python<'_>,
+        model: &Chain,
+        constraints: &str,
+        smoothing: f64,
+        run: Run,
+    ) -> PyResult<Problem> {
         let constraints = parse(constraints)?;
-        run.job(py, |control| self.0.problem(&model.0, &constraints, smoothing, control).map(Problem))
+        run.job(py, |control| {
+            self.0.problem(&model.0, &constraints, smoothing, control).map(Problem)
+        })
     }
 }

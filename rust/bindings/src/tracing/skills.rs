@@ -62,8 +62,17 @@ impl TracingData {
         run.job(py, |control| self.0.expect_under(&model.0, control))
     }
 
-    fn problem(&self, py: Python<'_>, model: &Tracing, constraints: &str, smoothing: f64, run: Run) -> PyResult<Blocks> {
+    fn problem(
+        &self,
+        py: Python<'_>,
+        model: &Tracing,
+        constraints: &str,
+        smoothing: f64,
+        run: Run,
+    ) -> PyResult<Blocks> {
         let constraints = parse(constraints)?;
-        run.job(py, |control| self.0.problem(&model.0, &constraints, smoothing, control).map(Blocks))
+        run.job(py, |control| {
+            self.0.problem(&model.0, &constraints, smoothing, control).map(Blocks)
+        })
     }
 }

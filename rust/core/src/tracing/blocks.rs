@@ -34,10 +34,11 @@ impl Block {
         let found = search(starts)?;
         // Where answers say little, as on a bound, the likelihood tends to have several peaks.
         let is_plain = found.agreed == starts && !found.status.contains(&Status::Uninformative);
-        match (is_plain, starts) {
-            (true, _) => Ok(found),
-            (false, THOROUGH) => search(3 * THOROUGH),
-            (false, _) => search(THOROUGH),
+        let is_inside = !found.status.contains(&Status::Boundary);
+        match starts {
+            THOROUGH if !(is_plain && is_inside) => search(5 * THOROUGH),
+            _ if !is_plain => search(THOROUGH),
+            _ => Ok(found),
         }
     }
 }

@@ -38,12 +38,14 @@ impl Data {
         let chain = model.design.chain()?;
         chain.check(log)?;
         let sequence = |events: &[Event]| {
-            let (mut ops, weight) = (chain.ops(log, events).0, log.weights[events[0].person as usize]);
+            let (mut ops, weight) =
+                (chain.ops(log, events).0, log.weights[events[0].person as usize]);
             ops.truncate(ops.iter().rposition(|op| matches!(op, Op::See(..)))? + 1);
             (weight > 0.0).then_some(Sequence { ops, weight, row: events[0].row })
         };
         let events = log.events(0..log.person.len() as u32);
-        let mut all: Vec<_> = events.par_chunk_by(Event::same_person).filter_map(sequence).collect();
+        let mut all: Vec<_> =
+            events.par_chunk_by(Event::same_person).filter_map(sequence).collect();
         all.par_sort_by(|a, b| a.ops.cmp(&b.ops));
         let merged = |alike: &[Sequence]| {
             chain.check_length(&alike[0].ops, alike[0].row)?;
@@ -123,7 +125,10 @@ impl EStep for Data {
             }
             for (edges, found) in chain.moves.iter().zip(&counts.edges) {
                 for (edge, count) in found.iter().enumerate() {
-                    edges.factors(edge).iter().for_each(|&cell| counts.cells[cell as usize] += count);
+                    edges
+                        .factors(edge)
+                        .iter()
+                        .for_each(|&cell| counts.cells[cell as usize] += count);
                 }
             }
             Ok((sum, counts.cells))

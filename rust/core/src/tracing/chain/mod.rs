@@ -217,7 +217,10 @@ impl Design {
 /// Refuses a list of states or edges that has passed the limit.
 fn check_size(size: usize, advice: &str) -> Result<()> {
     if size > MAX_EDGES {
-        fail!(TooLarge, "the joint state is too large to follow exactly: it passes the limit of {MAX_EDGES} moves between states. {advice}");
+        fail!(
+            TooLarge,
+            "the joint state is too large to follow exactly: it passes the limit of {MAX_EDGES} moves between states. {advice}"
+        );
     }
     Ok(())
 }

@@ -42,7 +42,8 @@ struct Search<'a> {
 
 impl Table {
     fn cell(&self, sizes: &[usize], levels: &[u8]) -> Option<u32> {
-        self.cells[self.scope.iter().fold(0, |at, &node| at * sizes[node] + usize::from(levels[node]))]
+        self.cells
+            [self.scope.iter().fold(0, |at, &node| at * sizes[node] + usize::from(levels[node]))]
     }
 }
 
@@ -96,8 +97,13 @@ impl DynamicNetwork {
         }
         let design = model::Design::new(model::Spec::Network(self.network.clone()))?;
         let mut design = Arc::into_inner(design).expect("nothing else holds a new design");
-        if let Some(name) = design.item_names.iter().find(|&name| design.variable_names.find(name).is_some()) {
-            fail!(Model, "task {name:?} is the parent of another node, which a dynamic network cannot follow");
+        if let Some(name) =
+            design.item_names.iter().find(|&name| design.variable_names.find(name).is_some())
+        {
+            fail!(
+                Model,
+                "task {name:?} is the parent of another node, which a dynamic network cannot follow"
+            );
         }
         // A twin whose cells hold their own positions tells the cell behind each entry of a table.
         let mut positions = Space::default();
@@ -125,7 +131,8 @@ impl DynamicNetwork {
     fn joints(&self, twin: &Model, names: &Names, sizes: &[usize]) -> Result<Vec<Table>> {
         let (mut first, mut tables) = (twin.design().priors[0].start as u32 + 1, Vec::new());
         for joint in &self.network.joints {
-            let scope: Vec<_> = joint.nodes.iter().map(|name| names.position(name)).collect::<Result<_>>()?;
+            let scope: Vec<_> =
+                joint.nodes.iter().map(|name| names.position(name)).collect::<Result<_>>()?;
             let n: usize = scope.iter().map(|&node| sizes[node]).product();
             let states = joint.structure.as_ref().map(|own| own.states()).transpose()?;
             let place = |at: usize| match states {
@@ -149,7 +156,10 @@ impl DynamicNetwork {
         let (mut becomes, mut later): (Vec<_>, _) = ((0..nodes.len()).collect(), Vec::new());
         for (now, next) in &self.next {
             let (now, next) = (names.position(now)?, names.position(next)?);
-            if nodes[now].role == Role::Task || nodes[next].role == Role::Task || sizes[now] != sizes[next] {
+            if nodes[now].role == Role::Task
+                || nodes[next].role == Role::Task
+                || sizes[now] != sizes[next]
+            {
                 fail!(Model, "{:?} cannot be the next version of {:?}", names[next], names[now]);
             }
             becomes[now] = next;
@@ -171,10 +181,18 @@ impl DynamicNetwork {
         let (mut states, mut moves) = (States::default(), [Edges::default(), Edges::default()]);
         let (mut levels, mut factors) = (vec![0; nodes.len()], Vec::new());
         let width = hidden.len().max(tasks.len()).max(16);
-        Search::new(&sizes, &hidden, &initial).each(0, (&mut levels, &mut factors), &mut |levels, factors| {
-            moves[0].push(0, states.place(hidden.iter().map(|&node| levels[node]).collect()), factors);
-            check_size(states.list.len() * width, ADVICE)
-        })?;
+        Search::new(&sizes, &hidden, &initial).each(
+            0,
+            (&mut levels, &mut factors),
+            &mut |levels, factors| {
+                moves[0].push(
+                    0,
+                    states.place(hidden.iter().map(|&node| levels[node]).collect()),
+                    factors,
+                );
+                check_size(states.list.len() * width, ADVICE)
+            },
+        )?;
         let (search, mut from) = (Search::new(&sizes, &later, &transitions), 0);
         while from < states.list.len() {
             hidden.iter().zip(&states.list[from]).for_each(|(&node, &level)| levels[node] = level);
@@ -192,7 +210,10 @@ impl DynamicNetwork {
                 hidden.iter().zip(state).for_each(|(&node, &level)| levels[node] = level);
                 table.cell(&sizes, &levels).expect("every cell of a task is kept")
             };
-            items.push(Item { categories: sizes[task], rows: states.list.iter().map(row).collect() });
+            items.push(Item {
+                categories: sizes[task],
+                rows: states.list.iter().map(row).collect(),
+            });
         }
         Ok(Chain { states: states.list, moves: moves.into(), by_item: false, items })
     }

@@ -109,7 +109,9 @@ impl Pass {
         for (at, &op) in ops.iter().enumerate() {
             let (before, after) = self.beliefs[at * n..][..2 * n].split_at_mut(n);
             let scale = chain.apply((lanes, tables), op, before, after)?;
-            for value in after.iter_mut().filter(|value| !L::LOGS && **value > 0.0 && **value < FLOOR) {
+            for value in
+                after.iter_mut().filter(|value| !L::LOGS && **value > 0.0 && **value < FLOOR)
+            {
                 (*value, self.floored) = (FLOOR, true);
             }
             sum += lanes.ln(&scale, 0);
@@ -180,7 +182,8 @@ impl Pass {
                     let (before, back) = (&self.beliefs[at * n..], &self.backs[(at + 1) * n..]);
                     let edges = chain.moves[which].ends.iter().zip(&tables.weights[which]);
                     for ((&(from, to), &weight), count) in edges.zip(&mut counts.edges[which]) {
-                        let path = lanes.mul(lanes.mul(before[from as usize], weight), back[to as usize]);
+                        let path =
+                            lanes.mul(lanes.mul(before[from as usize], weight), back[to as usize]);
                         *count += people * lanes.value(&path, 0);
                     }
                 }

@@ -38,7 +38,15 @@ impl Model {
             control.check()?;
             let (ops, slices) = chain.ops(log, events);
             chain.check_length(&ops, events[0].row)?;
-            let task = Task { model: self, chain, log, ops: &ops, slices: &slices, chance: &chance, smooth };
+            let task = Task {
+                model: self,
+                chain,
+                log,
+                ops: &ops,
+                slices: &slices,
+                chance: &chance,
+                smooth,
+            };
             let levels = task
                 .run((Single::<false>, &plain), pass)
                 .or_else(|| task.run((Single::<true>, self.logs(chain)), pass))
@@ -65,7 +73,12 @@ impl Model {
     fn live(&self, mut belief: Vec<f64>, ops: impl IntoIterator<Item = Op>) -> Result<Vec<f64>> {
         let chain = self.design.chain()?;
         if belief.len() != chain.states.len() {
-            fail!(Model, "expected a belief over {} states, got {}", chain.states.len(), belief.len());
+            fail!(
+                Model,
+                "expected a belief over {} states, got {}",
+                chain.states.len(),
+                belief.len()
+            );
         }
         let mut next = belief.clone();
         for op in ops {
@@ -127,7 +140,8 @@ impl Model {
                 done = slice.answers.end;
                 for &Event { row, .. } in slice.events {
                     let item = &chain.items[entry(log.item, row)];
-                    let chances = &self.cells[item.rows[state as usize] as usize..][..item.categories];
+                    let chances =
+                        &self.cells[item.rows[state as usize] as usize..][..item.categories];
                     answers[row as usize] = draw(chances.iter().copied(), &mut random) as i8;
                     states[row as usize] = state;
                 }

@@ -58,9 +58,11 @@ impl StructureTracing {
                 }
             }
         }
-        let levels = |state| (0..names.len()).map(|item| u8::from(sets::has(state, item))).collect();
+        let levels =
+            |state| (0..names.len()).map(|item| u8::from(sets::has(state, item))).collect();
         let states = states.iter().map(levels).collect();
-        let (chain, values) = (Chain { states, moves, by_item: self.practised, items }, space.centre());
+        let (chain, values) =
+            (Chain { states, moves, by_item: self.practised, items }, space.centre());
         let spec = Spec::StructureTracing(self);
         Ok((Design { spec, space, pseudo_counts: Vec::new(), chain: Ok(chain) }, values))
     }

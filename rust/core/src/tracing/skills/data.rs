@@ -53,7 +53,8 @@ fn parts(spec: &Spec, skill: usize, log: &Log, rows: &[u32]) -> Vec<Part> {
     for (at, own) in sequences.iter().enumerate() {
         size += own.steps.len();
         // Long sequences stay together until they fill the lanes.
-        if (size >= PART_STEPS && at + 1 - cuts[cuts.len() - 1] >= 16) || at + 1 == sequences.len() {
+        if (size >= PART_STEPS && at + 1 - cuts[cuts.len() - 1] >= 16) || at + 1 == sequences.len()
+        {
             cuts.push(at + 1);
             size = 0;
         }
@@ -105,7 +106,8 @@ impl Data {
         }
         let Design { spec, parameters, cells, .. } = &*self.design;
         let mut joined = Partition::new(self.skills.len());
-        let skill_of = |at: usize| parameters[1..self.skills.len()].partition_point(|&end| end <= at);
+        let skill_of =
+            |at: usize| parameters[1..self.skills.len()].partition_point(|&end| end <= at);
         for pair in constraints.ties.iter().flat_map(|tie| tie.windows(2)) {
             joined.join(skill_of(pair[0]), skill_of(pair[1]));
         }
@@ -120,8 +122,14 @@ impl Data {
             let bounds = constraints.bounds.iter();
             let own = Constraints {
                 informative: constraints.informative,
-                bounds: bounds.filter_map(|(at, low, high)| Some((place(at)?, *low, *high))).collect(),
-                ties: constraints.ties.iter().filter_map(|tie| tie.iter().map(place).collect()).collect(),
+                bounds: bounds
+                    .filter_map(|(at, low, high)| Some((place(at)?, *low, *high)))
+                    .collect(),
+                ties: constraints
+                    .ties
+                    .iter()
+                    .filter_map(|tie| tie.iter().map(place).collect())
+                    .collect(),
             };
             let data = Self {
                 design: self.design.clone(),
@@ -134,7 +142,8 @@ impl Data {
             let problem = Problem::new(setup, Arc::new(data), &own, smoothing)?;
             Ok(Block { problem, parameters, cells, cost })
         };
-        let blocks: Vec<_> = joined.parts(0..self.skills.len()).into_par_iter().map(block).collect();
+        let blocks: Vec<_> =
+            joined.parts(0..self.skills.len()).into_par_iter().map(block).collect();
         blocks.into_iter().collect::<Result<_>>().map(Blocks)
     }
 }
@@ -143,7 +152,8 @@ impl EStep for Data {
     fn expect(&self, cells: &[f64], control: &Control) -> Result<(f64, Vec<f64>)> {
         let starts = crate::starts(self.skills.iter().map(|skill| skill.0));
         let skill = |((n, parts), &start): (&(usize, Arc<Vec<Part>>), &usize)| {
-            let pass = |part: &Part| control.check().and_then(|()| part.expect(&cells[start..][..*n]));
+            let pass =
+                |part: &Part| control.check().and_then(|()| part.expect(&cells[start..][..*n]));
             let found: Vec<_> = parts.par_iter().map(pass).collect();
             Ok(total(found.into_iter().collect::<Result<_>>()?, *n))
         };

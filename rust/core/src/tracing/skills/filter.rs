@@ -139,20 +139,31 @@ impl Model {
         self.walk(log, smooth, control, |skill, events, path| {
             for (event, &before) in events.iter().zip(&path.before) {
                 mastery.set(event.row as usize, before[1].min(1.0));
-                chance.set(event.row as usize, self.chance(skill, entry(log.item, event.row), before));
+                chance.set(
+                    event.row as usize,
+                    self.chance(skill, entry(log.item, event.row), before),
+                );
             }
             for (event, &value) in events.iter().zip(&path.smoothed) {
                 smoothed.set(event.row as usize, value);
             }
         })?;
-        Ok(Predictions { mastery: mastery.finish(), chance: chance.finish(), smoothed: smoothed.finish() })
+        Ok(Predictions {
+            mastery: mastery.finish(),
+            chance: chance.finish(),
+            smoothed: smoothed.finish(),
+        })
     }
 
     /// People by skills: mastery at the next attempt.
     pub fn mastery(&self, log: &Log, control: &Control) -> Result<Vec<f64>> {
         let (spec, n) = (self.spec(), self.spec().skills.len());
         if log.weights.len().saturating_mul(n) > 1 << 29 {
-            fail!(TooLarge, "{} people by {n} skills would pass 4 GB; use predict", log.weights.len());
+            fail!(
+                TooLarge,
+                "{} people by {n} skills would pass 4 GB; use predict",
+                log.weights.len()
+            );
         }
         spec.check(log)?;
         let found = Column::zeros(log.weights.len() * n);

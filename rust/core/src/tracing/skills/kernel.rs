@@ -41,10 +41,8 @@ pub(super) fn retreat<L: Lanes>(
     let seen = weigh(lanes, back, shows);
     let ([stay, learn], [forget, keep]) =
         (weigh(lanes, seen, [m[0], m[1]]), weigh(lanes, seen, [m[2], m[3]]));
-    let ([a, b], [c, d]) = (
-        weigh(lanes, [stay, learn], [before[0]; 2]),
-        weigh(lanes, [forget, keep], [before[1]; 2]),
-    );
+    let ([a, b], [c, d]) =
+        (weigh(lanes, [stay, learn], [before[0]; 2]), weigh(lanes, [forget, keep], [before[1]; 2]));
     ([lanes.add(stay, learn), lanes.add(forget, keep)], [a, b, c, d])
 }
 
@@ -155,7 +153,11 @@ impl<S: Simd> Masked<'_, S> {
     #[inline(always)]
     fn bits(&self, time: usize) -> [u32; 3] {
         let [moves, wrong, right] = self.masks[time];
-        [u32::from(moves) >> self.shift, u32::from(wrong) >> self.shift, u32::from(right) >> self.shift]
+        [
+            u32::from(moves) >> self.shift,
+            u32::from(wrong) >> self.shift,
+            u32::from(right) >> self.shift,
+        ]
     }
 }
 

@@ -70,7 +70,8 @@ impl Step {
 
     #[inline(always)]
     fn tables(self, cells: &[f64]) -> ([f64; 4], [f64; 2]) {
-        let (moves, shows) = (&cells[self.moves as usize..][..4], &cells[self.shows as usize..][..3]);
+        let (moves, shows) =
+            (&cells[self.moves as usize..][..4], &cells[self.shows as usize..][..3]);
         ([moves[0], moves[1], moves[2], moves[3]], [shows[0], shows[2]])
     }
 }

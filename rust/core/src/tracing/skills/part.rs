@@ -127,7 +127,8 @@ impl Part {
 
     /// One whole sequence at a time, in numbers that cannot underflow.
     pub fn in_logarithms(&self, cells: &[f64]) -> Result<(f64, Vec<f64>)> {
-        let (lanes, logs) = (Single::<true>, cells.iter().map(|cell| cell.ln()).collect::<Vec<_>>());
+        let (lanes, logs) =
+            (Single::<true>, cells.iter().map(|cell| cell.ln()).collect::<Vec<_>>());
         let (mut sum, mut counts) = (0.0, vec![0.0; cells.len()]);
         for tail in self.tails.iter().filter(|tail| tail.weight > 0.0) {
             let (steps, first) = (&self.steps[tail.span.clone()], Spec::initial(tail.group));
