@@ -229,6 +229,7 @@ def test_weights_count_as_copies():
         (ls.KnowledgeTracing(), one_learner([1]).clear(), "nothing to fit"),
         (ls.KnowledgeTracing(), one_learner([None]), "nothing to fit"),
         (ls.KnowledgeTracing(), ls.Responses({"a": [1]}), "needs a log"),
+        (ls.KnowledgeTracing(), one_learner([1]).with_columns(skill=pl.lit("")), "name is empty"),
         (ls.KnowledgeTracing(skills=["t"]), one_learner([1]), "skills 's'"),
         (ls.KnowledgeTracing(groups=["x"]), one_learner([1]), "group"),
         (ls.KnowledgeTracing(resource="kind"), one_learner([1]), "'kind'"),

@@ -9,8 +9,10 @@ use crate::Result;
 use crate::fit::{Optimum, Options, Problem, Status};
 use crate::runtime::Control;
 
-/// The starts of a block that is cheap, or whose first starts disagree.
+/// The starts of a costly block whose first ones disagree. One that can afford these is cheap.
 const THOROUGH: usize = 12;
+/// The most first starts. A cheap block with doubts gets twice as many.
+const MOST: usize = 30;
 /// Default starts may take this many cycles for each pass, and there are at least two.
 const BUDGET: f64 = 1e5;
 
@@ -30,13 +32,13 @@ impl Block {
         let search = |starts| {
             self.problem.maximise(&Options { starts: Some(starts), ..options.clone() }, control)
         };
-        let starts = ((BUDGET / self.cost) as usize).clamp(2, THOROUGH);
+        let starts = ((BUDGET / self.cost) as usize).clamp(2, MOST);
         let found = search(starts)?;
         // Where answers say little, as on a bound, the likelihood tends to have several peaks.
         let is_plain = found.agreed == starts && !found.status.contains(&Status::Uninformative);
         let is_inside = !found.status.contains(&Status::Boundary);
         match starts {
-            THOROUGH if !(is_plain && is_inside) => search(5 * THOROUGH),
+            THOROUGH.. if !(is_plain && is_inside) => search(2 * MOST),
             _ if !is_plain => search(THOROUGH),
             _ => Ok(found),
         }

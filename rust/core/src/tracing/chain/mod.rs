@@ -219,7 +219,8 @@ fn check_size(size: usize, advice: &str) -> Result<()> {
     if size > MAX_EDGES {
         fail!(
             TooLarge,
-            "the joint state is too large to follow exactly: it passes the limit of {MAX_EDGES} moves between states. {advice}"
+            "the joint state is too large to follow exactly: it passes the limit of \
+             {MAX_EDGES} moves between states. {advice}"
         );
     }
     Ok(())

@@ -102,7 +102,8 @@ impl DynamicNetwork {
         {
             fail!(
                 Model,
-                "task {name:?} is the parent of another node, which a dynamic network cannot follow"
+                "task {name:?} is the parent of another node, which a dynamic network \
+                 cannot follow"
             );
         }
         // A twin whose cells hold their own positions tells the cell behind each entry of a table.

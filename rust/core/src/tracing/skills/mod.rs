@@ -183,6 +183,9 @@ impl Model {
         if ![1, n.max(1)].contains(&spec.start.len()) || ![0, n].contains(&spec.problems.len()) {
             fail!(Model, "expected starting values and problems for each of the {n} skills");
         }
+        if spec.skills.find("").is_some() {
+            fail!(Data, "a skill's name is empty; name it, or filter its rows out");
+        }
         let size = |skill| spec.n_groups() + 2 * (spec.n_resources() + spec.n_problems(skill));
         if (0..n).map(size).sum::<usize>() > MAX_PARAMETERS {
             fail!(

@@ -119,24 +119,34 @@ impl Part {
 
     /// The log-likelihood and the expected counts, given the skill's cells.
     pub fn expect(&self, cells: &[f64]) -> Result<(f64, Vec<f64>)> {
-        let fast = ARCH.dispatch(Pass { part: self, cells });
-        let (log_likelihood, mut counts) = fast.map_or_else(|| self.in_logarithms(cells), Ok)?;
+        let fast = match self.tails.len() {
+            // Lanes that are nearly all empty would only take memory.
+            1 | 2 => self.one_by_one(Single::<false>, cells).ok(),
+            _ => ARCH.dispatch(Pass { part: self, cells }),
+        };
+        let (log_likelihood, mut counts) =
+            fast.map_or_else(|| self.one_by_one(Single::<true>, cells), Ok)?;
         counts[..Step::CONSTANTS].fill(0.0);
         Ok((log_likelihood, counts))
     }
 
-    /// One whole sequence at a time, in numbers that cannot underflow.
-    pub fn in_logarithms(&self, cells: &[f64]) -> Result<(f64, Vec<f64>)> {
-        let (lanes, logs) =
-            (Single::<true>, cells.iter().map(|cell| cell.ln()).collect::<Vec<_>>());
-        let (mut sum, mut counts) = (0.0, vec![0.0; cells.len()]);
+    /// One whole sequence at a time. In logarithms, nothing can underflow.
+    pub fn one_by_one<L: Lanes<V = f64>>(
+        &self,
+        lanes: L,
+        cells: &[f64],
+    ) -> Result<(f64, Vec<f64>)> {
+        let cells: Vec<_> = cells.iter().map(|&cell| lanes.of(cell)).collect();
+        let (mut sum, mut counts, mut scratch) = (0.0, vec![0.0; cells.len()], Scratch::new());
         for tail in self.tails.iter().filter(|tail| tail.weight > 0.0) {
             let (steps, first) = (&self.steps[tail.span.clone()], Spec::initial(tail.group));
-            let mut source = Gathered { sequences: &[steps], cells: &logs, counts: &mut counts };
-            let start = ([logs[first], logs[first + 1]], tail.weight.ln());
-            let (own, back) = sweep(lanes, &mut source, start, &mut vec![[0.0; 3]; steps.len()])
+            let mut source = Gathered { sequences: &[steps], cells: &cells, counts: &mut counts };
+            let start = ([cells[first], cells[first + 1]], lanes.of(tail.weight));
+            let (own, back) = sweep(lanes, &mut source, start, scratch.get(steps.len()))
                 .ok_or_else(|| impossible(tail.row))?;
-            (0..2).for_each(|state| counts[first + state] += (start.0[state] + back[state]).exp());
+            for (count, there) in counts[first..].iter_mut().zip(weigh(lanes, start.0, back)) {
+                *count += lanes.value(&there, 0);
+            }
             sum += own;
         }
         Ok((sum, counts))

@@ -1,6 +1,7 @@
 use rand::RngExt;
 
 use super::*;
+use crate::engine::lanes::Single;
 use crate::runtime::{Control, random};
 
 #[test]
@@ -37,8 +38,10 @@ fn trie_and_lanes_match_whole_sequences_in_logarithms() {
         };
         let data = Data::new(&model, &log, &Control::default()).unwrap();
         let part = &data.skills[0].1[0];
-        let (fast, slow) =
-            (part.expect(&model.cells).unwrap(), part.in_logarithms(&model.cells).unwrap());
+        let (fast, slow) = (
+            part.expect(&model.cells).unwrap(),
+            part.one_by_one(Single::<true>, &model.cells).unwrap(),
+        );
         assert!((fast.0 - slow.0).abs() < 1e-8);
         for (fast, slow) in fast.1.iter().zip(&slow.1).skip(Step::CONSTANTS) {
             assert!((fast - slow).abs() < 1e-8, "{fast} against {slow} with seed {seed}");
