@@ -140,6 +140,22 @@ def test_long_runs_do_not_underflow():
     assert found["smoothed"][n] < 1e-6
 
 
+def test_lanes_notice_a_state_that_comes_back():
+    runs = [one_learner([1] * n + [0] * n).with_columns(person=n) for n in (3, 40, 700, 900)]
+    model = ls.KnowledgeTracing(learn=0.01)
+    together = model.log_likelihood(pl.concat(runs))
+    assert together == pytest.approx(sum(map(model.log_likelihood, runs)), rel=1e-12)
+
+
+def test_a_skill_that_is_split_between_threads_adds_up():
+    model = ls.KnowledgeTracing(True, skills=["s"])
+    log = model.simulate(8000, seed=1, length=50)
+    rows = model.predict(log)
+    happened = np.where(rows["correct"], rows["chance"], 1 - rows["chance"])
+    one, three = (model.log_likelihood(log, threads=threads) for threads in (1, 3))
+    assert one == three == pytest.approx(np.log(happened).sum(), rel=1e-12)
+
+
 def test_one_long_sequence_is_fitted():
     truth = ls.KnowledgeTracing(True, skills=["s"], learn=0.05, forget=0.02)
     items = ls.KnowledgeTracing(True).fit(truth.simulate(1, seed=1, length=100_000)).items
