@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -15,6 +18,29 @@ from .errors import DataError, LearnspaceError, ModelError
 #: A polars frame (eager or lazy), a pandas frame, a mapping of columns or a 2-D array.
 Frame: TypeAlias = Any
 BINARY = ("0", "1")
+#: The cells in one batch of a table that is not in memory.
+BATCH_CELLS = 1 << 24
+_first_row = ContextVar("first_row", default=0)
+
+
+class Batches(ABC):
+    """A table that can be read in order, any number of times, without being in memory."""
+
+    columns: list[str]
+
+    @abstractmethod
+    def read(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """One or more batches of the given columns."""
+
+
+@contextmanager
+def rows_from(first: int) -> Iterator[None]:
+    """Makes errors count a batch's rows from `first`."""
+    token = _first_row.set(first)
+    try:
+        yield
+    finally:
+        _first_row.reset(token)
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:
@@ -37,7 +63,11 @@ def check_distinct(names: Sequence[str], error: type[LearnspaceError] = DataErro
 
 
 def is_frame(value: object) -> bool:
-    return isinstance(value, pl.DataFrame | pl.LazyFrame) or hasattr(value, "iloc")
+    return isinstance(value, pl.DataFrame) or is_lazy(value) or hasattr(value, "iloc")
+
+
+def is_lazy(value: object) -> bool:
+    return isinstance(value, pl.LazyFrame | Batches)
 
 
 def column_names(frame: Frame) -> list[str]:
@@ -68,19 +98,57 @@ def _series(name: str, values: Any) -> pl.Series:
     return pl.Series(name, values, strict=False)
 
 
+def _chosen(frame: Frame, columns: Sequence[str] | None) -> tuple[list[str], list[str]]:
+    """All of a table's columns, and those of them that are asked for."""
+    present = column_names(frame)
+    check_distinct(present)
+    columns = present if columns is None else list(dict.fromkeys(columns))
+    if absent := set(columns) - set(present):
+        absent_in_order = (name for name in columns if name in absent)
+        raise DataError(f"no column for {quoted(absent_in_order)}; there are {quoted(present)}")
+    return present, columns
+
+
+def batches_of(frame: Frame, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
+    """The given `columns` of a lazy table in one or more batches, in order."""
+    present, columns = _chosen(frame, columns)
+    if isinstance(frame, Batches):
+        yield from frame.read(columns)
+        return
+    places = {name: at for at, name in enumerate(present)}
+    chosen = frame.select(pl.nth([places[name] for name in columns]))
+    batches = chosen.collect_batches(chunk_size=max(BATCH_CELLS // max(len(columns), 16), 1))
+    yield next(batches, pl.DataFrame(schema=chosen.collect_schema()))
+    yield from batches
+
+
+def joined(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Batches as one frame. Those of different files may differ in their types."""
+    return pl.concat(batches, how="vertical_relaxed")
+
+
+def compacted(frame: Frame, columns: Sequence[str], labels: Sequence[str]) -> pl.DataFrame:
+    """Columns of a lazy table, of which the `labels` take four bytes a row at most if they can."""
+    kinds = {name: pl.Categorical(pl.Categories.random()) for name in labels}
+
+    def compact(column: pl.Series) -> pl.Series:
+        if column.name not in kinds:
+            return column
+        if column.dtype.is_signed_integer():
+            return column.shrink_dtype()
+        return column.cast(kinds[column.name]) if column.dtype == pl.String else column
+
+    return joined(pl.DataFrame(list(map(compact, batch))) for batch in batches_of(frame, columns))
+
+
 def to_frame(
     frame: Frame, columns: Sequence[str] | None = None, names: Sequence[str] | None = None
 ) -> pl.DataFrame:
     """The given `columns` of any table, or all. A bare array's columns are called `names`."""
+    if is_lazy(frame):
+        return joined(batches_of(frame, columns))
     if is_frame(frame) or isinstance(frame, Mapping):
-        present = column_names(frame)
-        check_distinct(present)
-        columns = present if columns is None else list(dict.fromkeys(columns))
-        if absent := set(columns) - set(present):
-            absent_in_order = (name for name in columns if name in absent)
-            raise DataError(f"no column for {quoted(absent_in_order)}; there are {quoted(present)}")
-        if isinstance(frame, pl.LazyFrame):
-            return frame.select(pl.nth([present.index(name) for name in columns])).collect()
+        present, columns = _chosen(frame, columns)
         if isinstance(frame, pl.DataFrame):
             return frame if columns == present else pl.DataFrame([frame[name] for name in columns])
         keys = dict(zip(present, frame, strict=True))
@@ -109,8 +177,8 @@ def refuse_first(column: pl.Series, bad: pl.Series, expected: str) -> None:
     if bad.any():
         row = bad.arg_true()[0]
         raise DataError(
-            f"column {column.name!r}, row {row} (counted from 0) holds {column[row]!r}; "
-            f"expected {expected}"
+            f"column {column.name!r}, row {_first_row.get() + row} (counted from 0) holds "
+            f"{column[row]!r}; expected {expected}"
         )
 
 
@@ -158,7 +226,18 @@ def categories_of(column: pl.Series, levels: Sequence[str] = BINARY) -> NDArray[
             refuse_first(
                 column, ~column.cast(pl.Float64).is_in([float(at) for at in numbers]), expected
             )
-    elif dtype.is_numeric() or dtype in (pl.String, pl.Categorical, pl.Enum):
+    elif isinstance(dtype, pl.Categorical | pl.Enum):
+        # Only the distinct values are made text, which takes 16 bytes each.
+        distinct = column.unique().drop_nulls()
+        places = distinct.cast(pl.String).replace_strict(
+            list(levels), list(range(n)), default=None, return_dtype=pl.Int8
+        )
+        at = distinct.to_physical().to_numpy().astype(int)
+        table = pl.Series(dtype=pl.Int8).extend_constant(None, at.max() + 1).scatter(at, places)
+        pieces = column.to_physical().to_frame().iter_slices(BATCH_CELLS)
+        codes = pl.concat(table.gather(piece.to_series()) for piece in pieces)
+        refuse_first(column, codes.is_null() & column.is_not_null(), expected)
+    elif dtype.is_numeric() or dtype == pl.String:
         keys = [float(number) for number in numbers] if dtype.is_numeric() else list(levels)
         values = column.cast(pl.Float64 if dtype.is_numeric() else pl.String)
         codes = values.replace_strict(keys, list(range(n)), default=None, return_dtype=pl.Int8)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ._frames import Frame, refuse_first, to_frame
+from ._frames import BATCH_CELLS, Frame, compacted, is_lazy, refuse_first, to_frame
 from .errors import DataError
 
 Numbers = NDArray[np.uint32]
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 class Roles(NamedTuple):
@@ -33,11 +35,37 @@ def _refuse_gaps(column: pl.Series) -> None:
         refuse_first(column, known.is_null(), "a value in every row")
 
 
+def _by_slices(
+    frame: pl.DataFrame, dtype: type[Scalar], compute: Callable[[pl.DataFrame], NDArray[Scalar]]
+) -> NDArray[Scalar]:
+    """A value for each row, computed in slices so that no other array is as long as the log."""
+    values, step = np.empty(frame.height, dtype), max(BATCH_CELLS // 16, 1)
+    for start in range(0, frame.height, step):
+        values[start : start + step] = compute(frame.slice(start, step))
+    return values
+
+
+def _hashes(rows: pl.DataFrame) -> NDArray[np.uint64]:
+    return rows.hash_rows().to_numpy()
+
+
+def _may_repeat(frame: pl.DataFrame) -> NDArray[np.bool_] | None:
+    """The rows whose hash another row shares, if any does. Mostly none does."""
+    hashes = _by_slices(frame, np.uint64, _hashes)
+    hashes.sort()
+    shared = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).implode()
+    del hashes
+    if not shared.list.len().item():
+        return None
+    return _by_slices(frame, np.bool_, lambda rows: rows.hash_rows().is_in(shared).to_numpy())
+
+
 def number(column: pl.Series) -> tuple[pl.Series, Numbers]:
     """A column's distinct values in order of first appearance, and each row's place among them."""
     _refuse_gaps(column)
     if column.dtype == pl.String:
         column = column.cast(pl.Categorical(pl.Categories.random()))
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
         distinct, places = number(column.to_physical())
         return distinct.cast(column.dtype).cast(pl.String), places
     distinct = column.unique(maintain_order=True)
@@ -45,18 +73,31 @@ def number(column: pl.Series) -> tuple[pl.Series, Numbers]:
     if values.min(initial=0) >= 0 and values.max(initial=0) < 4 * len(column) + 10**6:
         table = np.zeros(int(values.max(initial=0)) + 1, dtype=np.uint32)
         table[values] = np.arange(len(distinct))
-        return distinct, pl.Series(table).gather(column).to_numpy()
+        return distinct, _by_slices(
+            column.to_frame(), np.uint32, lambda rows: table[rows.to_series().to_numpy()]
+        )
     numbers = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
     return distinct, column.replace_strict(distinct, numbers).cast(pl.UInt32).to_numpy()
 
 
 class Log:
-    """The columns of a log that have a role, in the caller's row order."""
+    """The columns of a log that have a role, in the caller's row order.
+
+    From a lazy table, `frame` keeps them in compact types and leaves out the people.
+    """
 
     def __init__(self, frame: Frame, roles: Roles) -> None:
         self.roles = roles
-        self.frame = to_frame(frame, [name for name in roles if name is not None])
+        columns = [name for name in roles if name is not None]
+        labels = [name for name in columns if name != roles.order]
+        self.frame = (
+            compacted(frame, columns, labels) if is_lazy(frame) else to_frame(frame, columns)
+        )
         self.people, self.person = number(self.frame[roles.person])
+        if is_lazy(frame) and columns.count(roles.person) == 1:
+            self.frame = self.frame.drop(roles.person)
+        if is_lazy(frame) and self.people.dtype.is_signed_integer():
+            self.people = self.people.cast(pl.Int64)
         items, self.item = number(self.frame[roles.item])
         self.items: list[str] = items.cast(pl.String).to_list()
         self.answers: NDArray[np.int8]
@@ -73,15 +114,14 @@ class Log:
         if roles.instance is not None:
             keys["instance"] = self.frame[roles.instance]
         same = pl.DataFrame(keys)
-        # Only rows with equal hashes need comparing, and mostly there are none.
-        hashes = same.hash_rows()
-        if hashes.n_unique() == len(hashes):
+        suspects = _may_repeat(same)
+        if suspects is None:
             return
         skill = pl.lit(None) if roles.skill is None else self.frame[roles.skill]
         rows = (
             same.with_columns(skill=skill, answer=answers)
             .with_row_index("row")
-            .filter(hashes.is_duplicated())
+            .filter(pl.Series(suspects))
         )
         rows = rows.with_columns(first=pl.col("row").first().over(list(keys)))
         is_copy = ~pl.struct(*keys, "skill").is_first_distinct()

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -15,11 +17,14 @@ from . import _core
 from ._frames import (
     BINARY,
     Frame,
+    batches_of,
     categories_of,
     column_names,
+    is_lazy,
     labels_of,
     names_of,
     refuse_first,
+    rows_from,
     to_frame,
 )
 from ._log import Log, Roles
@@ -37,6 +42,14 @@ class Part:
     group: str | None
     core: _core.Responses
     rows: NDArray[np.intp] | None
+
+
+class _Columns(NamedTuple):
+    """The columns of a wide table that are not items."""
+
+    person: str | None
+    weight: str | None
+    group: str | None
 
 
 def _weights(column: pl.Series) -> Floats:
@@ -59,7 +72,8 @@ def _groups(column: pl.Series | None) -> list[tuple[str | None, NDArray[np.intp]
     return [(name, members.to_numpy().astype(np.intp)) for name, members in zip(*rows, strict=True)]
 
 
-def _levels(items: Iterable[str], categories: Categories | None) -> dict[str, tuple[str, ...]]:
+def levels_of(items: Iterable[str], categories: Categories | None) -> dict[str, tuple[str, ...]]:
+    """Each item's categories of answer."""
     given = {str(item): levels for item, levels in (categories or {}).items()}
     chosen = ((item, given.get(item, BINARY)) for item in items)
     return {item: tuple(names_of(range(n) if isinstance(n, int) else n)) for item, n in chosen}
@@ -82,7 +96,8 @@ class Responses:
 
     Booleans, 0 and 1, and the texts "0" and "1" are answers. Null and NaN are missing, which is no
     evidence. Anything else is an error. Every method that takes responses also takes the frame;
-    making `Responses` first saves the work when they are used more than once.
+    making `Responses` first saves the work when they are used more than once. A lazy frame is
+    reduced batch by batch, so only its distinct patterns need to fit in memory.
 
     Args:
         frame: A polars frame (eager or lazy), a pandas frame, a mapping of columns or an array.
@@ -94,6 +109,13 @@ class Responses:
         dont_know: The value that stands for "don't know".
         threads: The number of threads, by default one for each core.
     """
+
+    #: A lazy table of several batches. It is read again whenever people must be told apart.
+    _source: Frame = None
+    #: The row number of the first person, if these are one batch of more.
+    _first = 0
+    #: For a file, reads it again with its items spelled as given.
+    _reread: Callable[[list[str]], Responses] | None = None
 
     def __init__(
         self,
@@ -112,34 +134,93 @@ class Responses:
         names = (
             [name for name in column_names(frame) if name not in others] if given is None else given
         )
-        table = to_frame(frame, [*names, *others], given)
+        if not is_lazy(frame):
+            frame = to_frame(frame, [*names, *others], given)
         if not names or len({*names, *others}) < len(names) + len(set(others)):
             raise DataError(
                 f"expected one or more distinct item columns apart from {others}, got {names}"
             )
-        self._start(_levels(names, categories), dont_know, threads)
-        self._people = None if person is None else table[person]
+        self._start(levels_of(names, categories), dont_know, threads)
+        self._columns = _Columns(person, weight, group)
+        if is_lazy(frame):
+            self._stream(frame)
+        else:
+            self._hold(frame)
+
+    def _hold(self, table: pl.DataFrame) -> None:
+        """Reduces a table in memory, and keeps who gave each pattern."""
+        person, weight, group = self._columns
+        self._source = None
+        self._people = table[person] if person is not None and person in table else None
         self._n_people = table.height
         columns = [
-            _answers(table[item], levels, dont_know) for item, levels in self._levels.items()
+            _answers(table[item], levels, self._dont_know) for item, levels in self._levels.items()
         ]
-        weights = None if weight is None else _weights(table[weight])
-        self._weights = weights
+        self._weights = weights = None if weight is None else _weights(table[weight])
         self._parts = []
         for name, rows in _groups(None if group is None else table[group]):
             own = columns if rows is None else [column[rows] for column in columns]
             own_weights = weights if rows is None or weights is None else weights[rows]
-            core = _core.Responses.from_columns(names, self._sizes, own, own_weights, self._run)
+            core = _core.Responses.from_columns(
+                list(self._levels), self._sizes, own, own_weights, self._run
+            )
             self._parts.append(Part(name, core, rows))
+
+    def _batches(self, source: Frame) -> Iterator[Responses]:
+        """Each batch of a lazy table as responses of its own."""
+        others = (name for name in self._columns if name is not None)
+        first = 0
+        for table in batches_of(source, [*self._levels, *others]):
+            batch = Responses.__new__(Responses)
+            batch._start(self._levels, self._dont_know, self._run[0])
+            batch._columns, batch._first = self._columns, first
+            with rows_from(first):
+                batch._hold(table)
+            first += table.height
+            yield batch
+
+    def _stream(self, source: Frame) -> None:
+        """Keeps only the patterns of a lazy table, unless all of it comes in one batch."""
+        batches = self._batches(source)
+        first, second = next(batches), next(batches, None)
+        if second is None:
+            vars(self).update(vars(first))
+            return
+        self._source, self._n_people = source, 0
+        piles: dict[str | None, list[_core.Responses]] = {}
+        for batch in chain([first, second], batches):
+            self._n_people += batch._n_people
+            for part in batch._parts:
+                pile = piles.setdefault(part.group, [])
+                pile.append(part.core)
+                # Waiting until the new patterns outnumber the merged ones keeps the time linear.
+                if (
+                    len(pile) > 7
+                    and sum(one.n_patterns() for one in pile) > 3 * pile[0].n_patterns()
+                ):
+                    pile[:] = [_core.Responses.merge(pile, self._run)]
+        self._merged = [
+            Part(name, _core.Responses.merge(piles[name], self._run), None)
+            for name in sorted(piles, key=str)
+        ]
+
+    def _pieces(self) -> Iterator[Responses]:
+        """The people in order, in pieces that fit in memory."""
+        return iter([self]) if self._source is None else self._batches(self._source)
+
+    def _column(self, name: str) -> pl.Series:
+        return to_frame(self._source, [name]).to_series()
 
     def _start(
         self, levels: dict[str, tuple[str, ...]], dont_know: object, threads: int | None
     ) -> None:
         self._levels = levels
-        self._has_dont_know = dont_know is not None
+        self._dont_know, self._has_dont_know = dont_know, dont_know is not None
         self._sizes = [len(own) + self._has_dont_know for own in levels.values()]
         self._run = run(threads)
         self._log: Log | None = None
+        self._people: pl.Series | None = None
+        self._weights: Floats | None = None
 
     @classmethod
     def from_long(
@@ -166,7 +247,7 @@ class Responses:
         """
         log = Log(frame, Roles(person, item, correct, order, instance, skill, weight, group))
         self = cls.__new__(cls)
-        self._start(_levels(log.items, categories), dont_know, threads)
+        self._start(levels_of(log.items, categories), dont_know, threads)
         self._log, self._people, self._n_people = log, log.people, len(log.people)
         kinds = list(dict.fromkeys(self._levels.values()))
         if len(kinds) <= 1:
@@ -188,9 +269,13 @@ class Responses:
 
     @cached_property
     def _parts(self) -> list[Part]:
-        """A log's patterns are found at their first use, which tracing never makes."""
+        """The patterns and who gave each, found at their first use, which tracing never makes."""
         log = self._log
-        assert log is not None
+        if log is None:
+            whole = copy.copy(self)
+            others = (name for name in self._columns[1:] if name is not None)
+            whole._hold(to_frame(self._source, [*self._levels, *others]))
+            return whole._parts
         parts = []
         for name, rows in _groups(log.of_people(log.roles.group)):
             own = self._weights if rows is None or self._weights is None else self._weights[rows]
@@ -201,6 +286,22 @@ class Responses:
         return parts
 
     @property
+    def _patterns(self) -> list[Part]:
+        """As `_parts`, for work that need not know who gave a pattern."""
+        return self._parts if self._source is None else self._merged
+
+    @property
+    def _is_log(self) -> bool:
+        return self._log is not None
+
+    def _spelled_as(self, items: Iterable[str]) -> Responses:
+        """A file's answers, with items that differ from these only in letter case renamed."""
+        wanted = set(items)
+        spelled = {item.casefold(): item for item in sorted(wanted - set(self._levels))}
+        names = [own if own in wanted else spelled.get(own.casefold(), own) for own in self._levels]
+        return self if self._reread is None or names == list(self._levels) else self._reread(names)
+
+    @property
     def items(self) -> tuple[str, ...]:
         """The items' names."""
         return tuple(self._levels)
@@ -208,13 +309,19 @@ class Responses:
     @property
     def people(self) -> pl.Series:
         """The people, in input order. Without a `person` column, their row numbers."""
+        if self._source is not None and self._columns.person is not None:
+            return self._column(self._columns.person)
         if self._people is None:
-            return pl.int_range(self._n_people, eager=True).alias("person")
+            return pl.int_range(self._first, self._first + self._n_people, eager=True).alias(
+                "person"
+            )
         return self._people
 
     @property
     def weights(self) -> Floats:
         """Each person's weight."""
+        if self._source is not None and self._columns.weight is not None:
+            return _weights(self._column(self._columns.weight))
         return np.ones(self._n_people) if self._weights is None else self._weights.copy()
 
     @property
@@ -225,12 +332,12 @@ class Responses:
     @property
     def n_patterns(self) -> int:
         """The number of distinct patterns, which decides the time of a pass."""
-        return sum(part.core.n_patterns() for part in self._parts)
+        return sum(part.core.n_patterns() for part in self._patterns)
 
     @property
     def groups(self) -> tuple[str, ...]:
         """The groups' names, if there is a `group` column."""
-        return tuple(part.group for part in self._parts if part.group is not None)
+        return tuple(part.group for part in self._patterns if part.group is not None)
 
     def __repr__(self) -> str:
         return f"<Responses of {self._n_people} people to {len(self._levels)} items>"

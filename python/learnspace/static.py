@@ -5,16 +5,18 @@ from __future__ import annotations
 import json
 import secrets
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 import polars as pl
 
 from . import _core
-from ._frames import Frame, column_names, level_numbers, quoted
+from ._frames import Frame, column_names, joined, level_numbers, quoted
 from ._runtime import Floats, Run, run, whole
+from .cluster import Partitioned
 from .errors import DataError, TooLargeError
 from .model import Model
 from .responses import Part, Responses
@@ -95,7 +97,8 @@ class StaticModel(Model):
                 ("person" if "person" in columns else None),
                 ("group" if "group" in columns and self.groups else None),
             )
-            return Responses(
+            kind = Partitioned if hasattr(responses, "to_delayed") else Responses
+            return kind(
                 responses,
                 levels if column_names(responses) else None,
                 person,
@@ -103,11 +106,12 @@ class StaticModel(Model):
                 categories=levels,
                 threads=threads,
             )
-        if responses._log is None and (
+        responses = responses._spelled_as(levels)
+        if not responses._is_log and (
             absent := [item for item in levels if item not in responses._levels]
         ):
             raise DataError(f"no column for {quoted(absent)}; there are {quoted(responses.items)}")
-        if responses._log is not None and (
+        if responses._is_log and (
             foreign := [item for item in responses.items if item not in levels]
         ):
             raise DataError(
@@ -127,14 +131,20 @@ class StaticModel(Model):
 
     def _placed(self, responses: Responses) -> list[tuple[int, Part]]:
         """Each part of the responses with the prior that it falls under."""
-        return [
-            (self._group(part.group if self.groups else None), part) for part in responses._parts
-        ]
+        return [(self._prior_of(part), part) for part in responses._parts]
 
-    def _bind(self, responses: Responses, run: Run) -> _core.Data:
-        return _core.Data(
-            self._native, [(group, part.core) for group, part in self._placed(responses)], run
-        )
+    def _prior_of(self, part: Part) -> int:
+        return self._group(part.group if self.groups else None)
+
+    def _bind(self, responses: Responses, run: Run) -> Any:
+        """A `_core.Data`, or what stands for it on a cluster."""
+        if isinstance(responses, Partitioned):
+            return responses._bound(self)
+        sizes = dict(zip(responses._levels, responses._sizes, strict=True))
+        # The core looks for answers beyond the model's categories person by person.
+        is_wider = any(sizes.get(item, 0) > n for item, n in self._native.items())
+        parts = responses._parts if is_wider else responses._patterns
+        return _core.Data(self._native, [(self._prior_of(part), part.core) for part in parts], run)
 
     def _trade_offs(self, constraints: str, run: Run) -> set[int]:
         try:
@@ -156,6 +166,11 @@ class StaticModel(Model):
         self, responses: Responses | Frame, outputs: list[Output], threads: int | None
     ) -> Floats:
         responses = self._responses(responses, threads)
+        if isinstance(responses, Partitioned):
+            return responses._expectations(self, outputs)
+        if responses._source is not None:
+            pieces = responses._pieces()
+            return np.concatenate([self._expectations(one, outputs, threads) for one in pieces])
         matrix = np.empty((responses.n_people, len(outputs)))
         for group, part in self._placed(responses):
             own = matrix if part.rows is None else np.empty((len(part.rows), len(outputs)))
@@ -181,6 +196,8 @@ class StaticModel(Model):
             [name if len(own) == 2 else f"{name}={level}" for level in own]
             for name, own in self._reported.items()
         ]
+        if not len(levels):
+            return pl.Series("state", [], pl.List(pl.String))
         starts = np.cumsum([0] + [len(own) for own in names[:-1]], dtype=np.uint32)
         labels = pl.Series([label for own in names for label in own])
         held = levels > 0
@@ -197,7 +214,17 @@ class StaticModel(Model):
 
         A state lists what is mastered. A skill with more than two levels appears as `name=level`.
         """
+        return joined(self._scores(responses, threads))
+
+    def _scores(self, responses: Responses | Frame, threads: int | None) -> Iterator[pl.DataFrame]:
+        """The rows of `score`, in batches."""
         responses = self._responses(responses, threads)
+        if isinstance(responses, Partitioned):
+            return responses._scores(self)
+        pieces = (one for one in responses._pieces() if one.n_people or one is responses)
+        return (self._score(one, threads) for one in pieces)
+
+    def _score(self, responses: Responses, threads: int | None) -> pl.DataFrame:
         frames, rows = [], []
         for group, part in self._placed(responses):
             people, levels, probability, entropy = self._native.score(

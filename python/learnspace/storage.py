@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from . import _core
-from .errors import ModelError
+from .errors import ModelError, TooLargeError
 
+#: The largest saved model that `load` opens.
+MAX_MODEL_BYTES = 1 << 30
 #: For each kind of saved model, the function that opens it. A model's module adds its own.
 OPENERS: dict[str, Callable[[_core.Saved], Any]] = {}
 
@@ -49,6 +51,10 @@ def from_json(text: str) -> Any:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Opens a saved model of any kind. This runs no code from the file."""
+    if (size := Path(path).stat().st_size) > MAX_MODEL_BYTES:
+        raise TooLargeError(
+            f"{path}: {size:,} bytes are more than the limit of {MAX_MODEL_BYTES:,}"
+        )
     try:
         return from_json(Path(path).read_text(encoding="utf-8-sig"))
     except (ModelError, UnicodeDecodeError) as error:

@@ -1,3 +1,21 @@
 """Users' files, and data larger than memory or one machine."""
 
-__all__: list[str] = []
+from ..cluster import Partitioned
+from .networks import read_network, write_network
+from .qmatrix import read_qmatrix, write_qmatrix
+from .responses import read_responses
+from .scores import write_scores
+from .structure_writing import write_structure
+from .structures import read_structure
+
+__all__ = [
+    "Partitioned",
+    "read_network",
+    "read_qmatrix",
+    "read_responses",
+    "read_structure",
+    "write_network",
+    "write_qmatrix",
+    "write_scores",
+    "write_structure",
+]

@@ -73,6 +73,12 @@ impl Responses {
         })
     }
 
+    #[staticmethod]
+    fn merge(py: Python<'_>, parts: Vec<PyRef<Self>>, run: Run) -> PyResult<Self> {
+        let parts: Vec<_> = parts.iter().map(|part| &*part.0).collect();
+        run.job(py, |_| Ok(Self(Arc::new(core::Responses::merge(&parts)?))))
+    }
+
     fn n_patterns(&self) -> usize {
         self.0.n_patterns()
     }

@@ -109,6 +109,23 @@ impl Responses {
         Self { items, tallies, patterns: rows.take(&firsts), weights, people: ids }
     }
 
+    /// The patterns of all `parts` with their frequencies added, and no record of who gave them.
+    pub fn merge(parts: &[&Self]) -> Result<Self> {
+        let n_patterns: usize = parts.iter().map(|part| part.n_patterns()).sum();
+        if n_patterns > MAX_PEOPLE {
+            fail!(TooLarge, "{n_patterns} patterns are more than the limit of {MAX_PEOPLE}");
+        }
+        let alike = |part: &&Self| part.items == parts[0].items && part.tallies == parts[0].tallies;
+        let patterns: Vec<_> = parts.iter().map(|part| &part.patterns).collect();
+        let Some(rows) = Rows::concat(&patterns).filter(|_| parts.iter().all(alike)) else {
+            fail!(Data, "only responses with the same items and kinds of answer can be merged");
+        };
+        let weights = parts.iter().map(|part| part.weights()).collect::<Vec<_>>().concat();
+        let Self { items, tallies, .. } = parts[0];
+        let merged = Self::reduce(items.clone(), tallies.clone(), &rows, Some(&weights));
+        Ok(Self { people: Vec::new(), ..merged })
+    }
+
     /// The same people on the given items, which are matched by name. An item that is not among
     /// ours has no answers, in the given number of `categories`.
     pub fn select(&self, items: &Names, categories: &[usize]) -> Self {

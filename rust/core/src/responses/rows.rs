@@ -114,6 +114,24 @@ impl Rows {
         }
     }
 
+    /// The rows of all `parts` in turn, if there are any and they are laid out alike.
+    pub fn concat(parts: &[&Self]) -> Option<Self> {
+        let packing = |rows: &Self| match rows.layout {
+            Layout::Packed { shift, width } => Some((shift, width)),
+            Layout::Sparse { .. } => None,
+        };
+        let first = parts.first()?;
+        if parts.iter().any(|part| packing(part) != packing(first)) {
+            return None;
+        }
+        let words = parts.iter().map(|part| &part.words[..]).collect::<Vec<_>>().concat();
+        if packing(first).is_some() {
+            return Some(Self { words, layout: first.layout.clone() });
+        }
+        let sizes = parts.iter().flat_map(|part| (0..part.len()).map(|row| part.get(row).len()));
+        Some(Self::sparse(words, crate::starts(sizes)))
+    }
+
     /// The rows with each item moved to its target among `n_items`, or dropped.
     pub fn renumber(&self, targets: &[Option<usize>], n_items: usize) -> Self {
         let for_each_moved = |row, visit: &mut dyn FnMut(Answer)| {

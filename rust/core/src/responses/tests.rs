@@ -65,3 +65,22 @@ fn a_log_tallies_repeats_and_survives_selection() {
     }
     assert_eq!(selected.total_weight(), 200.0);
 }
+
+#[test]
+fn merged_batches_equal_the_whole() {
+    let random = &mut random(2, 0);
+    let mut column = || (0..500).map(|_| random.random_range(-1..2)).collect::<Vec<i8>>();
+    let columns = [column(), column(), column()];
+    let batch = |rows: std::ops::Range<usize>, categories| {
+        let columns = columns.each_ref().map(|column| &column[rows.clone()]);
+        Responses::from_columns(names(3), &[categories; 3], &columns, None).unwrap()
+    };
+    let table = |data: &Responses| -> std::collections::BTreeMap<_, _> {
+        (0..data.n_patterns()).map(|at| (data.answers(at), data.weights()[at])).collect()
+    };
+    let merged = Responses::merge(&[&batch(0..7, 2), &batch(7..7, 2), &batch(7..500, 2)]).unwrap();
+    assert_eq!(table(&merged), table(&batch(0..500, 2)));
+    assert!(merged.people().is_empty());
+    assert!(Responses::merge(&[&batch(0..7, 2), &batch(7..9, 3)]).is_err());
+    assert!(Responses::merge(&[]).is_err());
+}

@@ -1,0 +1,265 @@
+"""Answers on a Dask cluster. Workers keep the patterns, and the one optimiser runs on the client.
+
+Every result is a task's, so the scheduler can make it again if its worker is lost.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from operator import getitem
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from . import _core
+from ._frames import is_frame, joined, names_of, quoted
+from ._runtime import Floats, Run, whole
+from .errors import DataError, LearnspaceError, ModelError
+from .responses import Part, Responses
+
+if TYPE_CHECKING:
+    from .static import Output, StaticModel
+
+#: A `distributed.Future`.
+Future = Any
+#: The seconds for which a cluster may have no worker before work on it is given up.
+PATIENCE = 120.0
+MAX_DEFAULT_SHARES = 64
+
+
+def _distributed() -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise ImportError('a cluster needs: pip install "learnspace[dask]"') from None
+    return distributed
+
+
+def _tasks() -> Any:
+    """Imported late, because the readers of files import the models, which import this."""
+    from .files import _worker
+
+    return _worker
+
+
+class Cluster:
+    """The few ways in which a client is used."""
+
+    def __init__(self, client: Any) -> None:
+        distributed = _distributed()
+        try:
+            self.client = distributed.get_client() if client is None else client
+        except ValueError:
+            raise ModelError(
+                "there is no cluster: start a distributed.Client, or pass client="
+            ) from None
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        return self.client.submit(function, *arguments, pure=False)
+
+    def each(self, function: Callable[..., Any], futures: list[Future], *more: Any) -> list[Future]:
+        return [self.submit(function, future, *more) for future in futures]
+
+    def gather(self, futures: list[Future]) -> list[Any]:
+        """The results in order. Without workers, Dask itself would wait for ever."""
+        last_seen = time.monotonic()
+        while True:
+            try:
+                _distributed().wait(futures, timeout=min(PATIENCE, 5))
+                return list(self.client.gather(futures))
+            except TimeoutError:
+                if all(future.done() for future in futures):
+                    return list(self.client.gather(futures))
+                if self.client.nthreads():
+                    last_seen = time.monotonic()
+                elif time.monotonic() - last_seen > PATIENCE:
+                    raise LearnspaceError(
+                        f"the cluster has had no worker for {PATIENCE:g} seconds"
+                    ) from None
+
+    def shuffle(
+        self, futures: list[Future], split: Callable[..., Any], n: int
+    ) -> list[list[Future]]:
+        """For each of `n` places, the pieces that `split` deals to it from each future in turn."""
+        dealt = self.each(split, futures, n)
+        return [self.each(getitem, dealt, at) for at in range(n)]
+
+
+def _listed(partitions: Any, client: Any) -> list[Any]:
+    from .files._table import paths_of
+
+    if hasattr(partitions, "to_delayed"):
+        partitions = partitions.to_delayed()
+    elif isinstance(partitions, str | os.PathLike) or is_frame(partitions):
+        partitions = [partitions]
+    listed: list[Any] = []
+    for one in partitions:
+        if isinstance(one, str | os.PathLike):
+            listed += [path.absolute() for path in paths_of(one)]
+        else:
+            listed.append(client.compute(one) if hasattr(one, "__dask_graph__") else one)
+    if not listed:
+        raise DataError("there are no partitions")
+    return listed
+
+
+class Partitioned(Responses):
+    """Answers that stay on the workers of a Dask cluster. A `Blim` or `Network` takes them as any.
+
+    Args:
+        partitions: A glob or list of files that the workers can read, a Dask frame, or a list of
+            frames (eager or lazy), of delayed frames or of futures of frames.
+        items: As in `Responses`.
+        person: As in `Responses`.
+        client: A `distributed.Client`, by default the current one.
+        shares: Into how many shares a log's people are dealt. Each must fit in a worker's memory.
+            By default one for each partition, up to 64.
+        threads: The threads of each worker process, by default one for each core.
+        options: For files, those of `read_responses`. For frames, those of `Responses` or, if
+            `item` is among them, of `Responses.from_long`. A person's rows may span partitions.
+    """
+
+    def __init__(
+        self,
+        partitions: Any,
+        items: Iterable[object] | None = None,
+        person: str | None = None,
+        *,
+        client: Any = None,
+        shares: int | None = None,
+        threads: int | None = None,
+        **options: Any,
+    ) -> None:
+        self._cluster = cluster = Cluster(client)
+        tasks, listed = _tasks(), _listed(partitions, cluster.client)
+        options |= {"items": None if items is None else names_of(items), "person": person}
+        options = {name: value for name, value in options.items() if value is not None}
+        loaded = [
+            cluster.submit(tasks.load, one, at, options, threads) for at, one in enumerate(listed)
+        ]
+        kinds = set(cluster.gather(cluster.each(tasks.is_log, loaded)))
+        if len(kinds) > 1:
+            raise DataError("some partitions are logs and some are wide")
+        self._n_partitions, self._of_log = len(listed), kinds.pop()
+        if self._of_log:
+            n = (
+                min(len(listed), MAX_DEFAULT_SHARES)
+                if shares is None
+                else whole("shares", shares, 1)
+            )
+            loaded = cluster.each(
+                tasks.assemble, cluster.shuffle(loaded, tasks.by_person, n), threads
+            )
+        facts = cluster.gather(cluster.each(tasks.facts, loaded))
+        levels = {item: own for one in facts for item, own in one.levels.items()}
+        for at, one in enumerate(facts):
+            if not self._of_log and (absent := [item for item in levels if item not in one.levels]):
+                raise DataError(f"partition {at} has no column for {quoted(absent)}")
+        self._start(levels, options.get("dont_know"), threads)
+        filled = [share for share, one in zip(loaded, facts, strict=True) if one.n_people]
+        self._shares, self._facts = filled or loaded[:1], facts
+        self._n_people = sum(one.n_people for one in facts)
+
+    @property
+    def _is_log(self) -> bool:
+        return self._of_log
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        raise DataError(
+            "this needs the answers on one machine; on a cluster there are fit, log_likelihood, "
+            "standard_errors, score, mastery and predict"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        raise DataError("answers on a cluster, and fits to them, cannot be pickled; use fit.save")
+
+    def _bound(self, model: StaticModel) -> Remote:
+        bound = self._cluster.each(_tasks().Bound, self._shares, model, self._run[0])
+        return Remote(self._cluster, bound)
+
+    def _tables(
+        self, model: StaticModel | None, outputs: list[Output] | None
+    ) -> Iterator[pl.DataFrame]:
+        """The workers' rows for each person, fetched a partition at a time, in input order."""
+        cluster, tasks = self._cluster, _tasks()
+        tables = cluster.each(tasks.tabulate, self._shares, model, outputs, self._run[0])
+        if self._of_log:
+            dealt = cluster.shuffle(tables, tasks.by_origin, self._n_partitions)
+            tables = cluster.each(tasks.in_order, dealt)
+        first = 0
+        while tables:
+            table = cluster.gather([tables.pop(0)])[0]
+            if outputs is None and not self._facts[0].is_named:
+                table = table.with_columns(pl.col("person") + first)
+            first += table.height
+            yield table
+
+    def _scores(self, model: StaticModel) -> Iterator[pl.DataFrame]:
+        return self._tables(model, None)
+
+    def _expectations(self, model: StaticModel, outputs: list[Output]) -> Floats:
+        return joined(self._tables(model, outputs)).to_numpy(order="c", writable=True)
+
+    @property
+    def people(self) -> pl.Series:
+        """The people, in input order. Without a `person` column, their row numbers."""
+        return joined(self._tables(None, None)).to_series(0)
+
+    @property
+    def weights(self) -> Floats:
+        """Each person's weight."""
+        return joined(self._tables(None, None)).to_series(1).to_numpy(writable=True)
+
+    @property
+    def n_patterns(self) -> int:
+        """The distinct patterns of each share, added up."""
+        return sum(one.n_patterns for one in self._facts)
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """The groups' names, if there is a `group` column."""
+        return tuple(sorted({group for one in self._facts for group in one.groups}))
+
+
+class Remote:
+    """The `Data` of a model, over shares that are bound on the workers."""
+
+    def __init__(self, cluster: Cluster, shares: list[Future]) -> None:
+        self._cluster, self._shares = cluster, shares
+
+    def _ask(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return self._cluster.gather(self._cluster.each(method, self._shares, *arguments))
+
+    def _pass(self, cells: Floats) -> tuple[float, Floats]:
+        """Adds in the order of the shares, whichever worker answers first."""
+        log_likelihoods, counts = zip(*self._ask(_tasks().Bound.expect, cells), strict=True)
+        return sum(log_likelihoods), sum(counts[1:], counts[0])
+
+    def expect(self, model: _core.Model, run: Run) -> tuple[float, Floats]:
+        return self._pass(_core.cells_of(model))
+
+    @cached_property
+    def _irregularities(self) -> list[tuple[bool, str | None]]:
+        return self._ask(_tasks().Bound.irregularity)
+
+    def has_repeats(self) -> bool:
+        return any(repeats for repeats, _ in self._irregularities)
+
+    def saturated(self) -> tuple[float | None, str | None]:
+        if reasons := [found for found in self._irregularities if found[1] is not None]:
+            return None, max(reasons)[1]
+        return self._cluster.gather([self._cluster.submit(_tasks().saturated, self._shares)])[
+            0
+        ], None
+
+    def problem(
+        self, model: _core.Model, method: str, constraints: str, smoothing: float
+    ) -> _core.Problem:
+        costs, people, answered = zip(*self._ask(_tasks().Bound.extent), strict=True)
+        extent = (sum(costs), sum(people), np.any(answered, axis=0).tolist())
+        return _core.remote_problem(model, self._pass, extent, method, constraints, smoothing)

@@ -1,0 +1,148 @@
+"""From cells as people type them to answers, names and numbers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import polars as pl
+
+from .._frames import BINARY, level_numbers
+from ..errors import DataError
+
+#: The column of a batch that holds each row's number in its file.
+ROW = "\x1frow"
+#: The level that a cleaned column has for "don't know".
+DONT_KNOW = "\x1fdon't know"
+
+_MISSING = ("", "na", "n/a", "#n/a", "<na>", "n.a.", "nan", "null", "none", "missing", ".", "-")
+_RIGHT = ("1", "true", "t", "yes", "y", "correct", "right")
+_WRONG = ("0", "false", "f", "no", "n", "incorrect", "wrong")
+
+
+def key(name: str) -> str:
+    """What is left of a name without its case, spaces and underscores."""
+    return re.sub(r"[\s_]", "", name).casefold()
+
+
+def _spelling(value: object) -> str:
+    """A cell in lower case, and a whole number without its decimals."""
+    text = str(value).strip().casefold()
+    return re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", text)
+
+
+def is_plain_answer(cell: str) -> bool:
+    """Whether a cell is 0, 1, a truth value or missing."""
+    return _spelling(cell) in ("0", "1", "true", "false", "na", "nan", "")
+
+
+def refuse(column: pl.Series, rows: pl.Series, bad: pl.Series, expected: str) -> None:
+    """Raises an error that names the file's first row where `bad` holds, if there is one."""
+    if bad.any():
+        at = bad.arg_true()[0]
+        held = "nothing" if column[at] is None else f"{column[at]!r:.80}"
+        raise DataError(f"row {rows[at]}, column {column.name!r} holds {held}; expected {expected}")
+
+
+def names(column: pl.Series, rows: pl.Series, required: bool = True) -> pl.Series:
+    """Identifiers. Text stays text, so leading zeros are kept."""
+    if column.dtype == pl.String:
+        column = column.str.strip_chars().replace("", None)
+    if required:
+        refuse(column, rows, column.is_null(), "a name")
+    return column
+
+
+def refuse_near_twins(items: Iterable[str]) -> None:
+    """Names in cells that differ only in case may be one item, typed twice, or two."""
+    spelled: dict[str, str] = {}
+    for item in items:
+        if (other := spelled.setdefault(item.casefold(), item)) != item:
+            raise DataError(
+                f"the items {other!r} and {item!r} differ only in letter case; spell them alike, "
+                "or name both in items= if they are two"
+            )
+
+
+def is_blank(column: pl.Series) -> pl.Series:
+    """Where a column has one of the usual spellings of a missing value."""
+    return column.cast(pl.String).str.to_lowercase().is_in(_MISSING).fill_null(True)
+
+
+def numbers(column: pl.Series, rows: pl.Series, decimal: str | None, separator: str) -> pl.Series:
+    """Numbers with a decimal point or comma. Integers stay exact."""
+    if column.dtype != pl.String:
+        return column
+    text = column.str.strip_chars()
+    if not (whole := text.cast(pl.Int64, strict=False)).has_nulls():
+        return whole
+    if decimal is None:
+        marks = ".," if separator == ";" else ","
+        unclear = text.str.contains(rf"^[1-9]\d{{0,2}}[{marks}]\d{{3}}$")
+        expected = (
+            'a clear number: that mark may be decimal or for thousands. Pass decimal="," or "."'
+        )
+        refuse(column, rows, unclear, expected)
+    else:
+        mark = "," if decimal == "." else "."
+        grouped = text.str.contains(rf"^\d{{1,3}}([{mark}]\d{{3}})+([{decimal}]\d*)?$")
+        stray = text.str.contains(mark, literal=True) & ~grouped
+        refuse(column, rows, stray, f"a number with the decimal mark {decimal!r}")
+        text = text.str.replace_all(mark, "", literal=True)
+    values = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    refuse(column, rows, ~values.is_finite().fill_null(False), "a number")
+    return values
+
+
+class Coding:
+    """What each cell of an answer column means."""
+
+    def __init__(
+        self,
+        codes: Mapping[object, object] | None = None,
+        missing: Iterable[object] = (),
+        dont_know: object = None,
+        hint: str = "",
+        allow_missing: bool = True,
+    ) -> None:
+        absent = (
+            missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
+        )
+        self._codes = {_spelling(code): meaning for code, meaning in (codes or {}).items()}
+        self._codes |= {_spelling(code): None for code in absent}
+        if dont_know is not None:
+            self._codes[_spelling(dont_know)] = DONT_KNOW
+        self._hint, self._allow_missing = hint, allow_missing
+
+    def _level(self, value: object, levels: Sequence[str]) -> str | None:
+        """Raises `KeyError` for a cell of unknown meaning."""
+        value = self._codes.get(_spelling(value), value)
+        if value is None or value == DONT_KNOW or value in levels:
+            return None if value is None else str(value)
+        known: dict[str, str | None] = dict.fromkeys(_MISSING)
+        known |= dict(zip(map(str, level_numbers(levels)), levels, strict=True))
+        if tuple(levels) == BINARY:
+            known |= dict.fromkeys(_WRONG, "0") | dict.fromkeys(_RIGHT, "1")
+        known |= {_spelling(level): level for level in levels}
+        return known[_spelling(value)]
+
+    def answers(
+        self, column: pl.Series, rows: pl.Series, levels: Sequence[str] = BINARY
+    ) -> pl.Series:
+        """The column as levels. Numbers that need no recoding are left for `Responses` to check."""
+        if column.dtype.is_nested():
+            refuse(column, rows, column.is_not_null(), "one answer")
+        if column.dtype.is_numeric() and not self._codes:
+            return column
+        text, meanings = column.cast(pl.String), {}
+        allowed = [*levels, "a missing value"] if self._allow_missing else levels
+        expected = f"{', '.join(allowed[:-1])} or {allowed[-1]}{self._hint}"
+        for value in text.drop_nulls().unique(maintain_order=True):
+            try:
+                meanings[value] = self._level(value, levels)
+            except KeyError:
+                refuse(column, rows, text == value, expected)
+        answers = text.replace_strict(meanings, default=None, return_dtype=pl.String)
+        if not self._allow_missing:
+            refuse(column, rows, answers.is_null(), expected)
+        return answers.cast(pl.Enum([*levels, DONT_KNOW]))

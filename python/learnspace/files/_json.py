@@ -1,0 +1,68 @@
+"""The JSON of the `knowledgespaces` package, checked as it is read."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from .._frames import check_distinct, quoted
+from ..errors import DataError, TooLargeError
+from ..storage import write_text
+from ._text import MAX_COLUMNS, check_size, read_text
+
+#: The most sets times items that a file may stand for.
+MAX_CELLS = 1 << 28
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    check_distinct([name for name, _ in pairs])
+    return dict(pairs)
+
+
+def read(path: Path, encoding: str | None) -> dict[str, Any]:
+    """A file's outer object. Numbers stay text, as they can only be names."""
+    text = read_text(path, encoding)
+    try:
+        content = json.loads(text, object_pairs_hook=_object, parse_int=str, parse_float=str)
+    except json.JSONDecodeError as error:
+        raise DataError(f"this is not JSON, or it is cut short: {error}") from None
+    except RecursionError:
+        raise TooLargeError("the JSON is nested far deeper than the 4 levels it needs") from None
+    if not isinstance(content, dict):
+        raise DataError("expected a JSON object")
+    return content
+
+
+def write(path: Path, content: dict[str, Any]) -> None:
+    """Writes an object atomically."""
+    write_text(path, json.dumps(content, ensure_ascii=False) + "\n")
+
+
+def names(value: object, what: str) -> list[str]:
+    """A list of names."""
+    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
+        raise DataError(f"{what} must be a list of names, got {value!r:.80}")
+    check_size(len(value), MAX_COLUMNS, f"names in {what}")
+    # JSON can spell half of a surrogate pair, which is no text.
+    "".join(value).encode()
+    return value
+
+
+def lists(value: object, what: str, known: list[str]) -> list[list[str]]:
+    """A list of lists of `known` names."""
+    if not isinstance(value, list):
+        raise DataError(f"{what} must be a list of lists of names, got {value!r:.80}")
+    found = [names(one, f"entry {at} of {what}") for at, one in enumerate(value)]
+    if odd := set().union(*found).difference(known):
+        raise DataError(f"{what} names {quoted(sorted(odd))}, not among {quoted(known)}")
+    return found
+
+
+def by_item(value: object, what: str, items: list[str]) -> dict[str, Any]:
+    """An object with an entry for just the `items`, in their order."""
+    if not isinstance(value, dict):
+        raise DataError(f"{what} must be an object with an entry for each item")
+    if odd := value.keys() ^ set(items):
+        raise DataError(f"{what} must name just the items, and differs in {quoted(sorted(odd))}")
+    return {item: value[item] for item in items}

@@ -1,0 +1,240 @@
+"""One file as named columns, read batch by batch through polars."""
+
+from __future__ import annotations
+
+import codecs
+import copy
+import glob
+import os
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from .._frames import batches_of, check_distinct, quoted
+from ..errors import DataError
+from . import _layout
+from ._cells import ROW, key, refuse
+from ._text import MAX_COLUMNS, FilePath, check_size, naming, read_text
+
+PARQUET = (".parquet", ".pq")
+ARROW = (".arrow", ".ipc", ".feather")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+#: The most that is loaded at once: an unpacked workbook, or text that is not UTF-8.
+MAX_LOADED_BYTES = 1 << 30
+MAX_SHEET_CELLS = 100_000_000
+_HEAD_BYTES = 4 << 20
+#: What pandas and R call a column of row names that they have read back.
+_ROW_NAMES = ("unnamed:0", "...1", "indexlevel0")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What a caller may say of how a table was saved."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+
+
+def paths_of(source: FilePath | Iterable[FilePath]) -> list[Path]:
+    """A file, a glob's files in the order of their names, or several of either."""
+    if not isinstance(source, str | os.PathLike):
+        paths = [path for one in source for path in paths_of(one)]
+    elif Path(source).exists() or not re.search(r"[*?\[]", str(source)):
+        paths = [Path(source)]
+    else:
+        paths = [Path(path) for path in sorted(glob.glob(str(source), recursive=True))]
+    if not paths:
+        raise FileNotFoundError(f"no file matches {source!r}")
+    return paths
+
+
+def is_text(path: Path) -> bool:
+    """Whether a file's name leaves it to be text."""
+    return path.suffix.lower() not in PARQUET + ARROW + WORKBOOKS
+
+
+def head_of(path: Path, encoding: str | None) -> str:
+    """The first whole lines of a text. Faults of encoding are left for the full reading."""
+    with path.open("rb") as file:
+        data = file.read(_HEAD_BYTES)
+    head = data.decode(encoding or "utf-8-sig", errors="replace")
+    if "\0" in head:
+        raise UnicodeError("it has zero bytes, as UTF-16 and binary files do")
+    return head if len(data) < _HEAD_BYTES else head[: max(map(head.rfind, "\r\n")) + 1]
+
+
+def _check_workbook(path: Path) -> None:
+    """A sheet is loaded as a full rectangle, however little it holds."""
+    check_size(path.stat().st_size, MAX_LOADED_BYTES, "bytes")
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as book:
+        check_size(sum(one.file_size for one in book.filelist), MAX_LOADED_BYTES, "unpacked bytes")
+        for name in book.namelist():
+            with book.open(name) as part:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
+            if corner:
+                width = sum((code - 64) * 26**at for at, code in enumerate(corner[1][::-1]))
+                check_size(width * int(corner[2]), MAX_SHEET_CELLS, "cells in a sheet")
+
+
+def _sheet(path: Path, sheet: str | None) -> pl.DataFrame:
+    """A sheet's cells as text, from its first row on."""
+    try:
+        import fastexcel
+    except ImportError:
+        raise ImportError('reading a workbook needs: pip install "learnspace[excel]"') from None
+    try:
+        _check_workbook(path)
+        book = fastexcel.read_excel(path)
+        if sheet is not None and sheet not in book.sheet_names:
+            raise DataError(f"there is no sheet {sheet!r}; there are {quoted(book.sheet_names)}")
+        sheets = {
+            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            for name in (book.sheet_names if sheet is None else [sheet])
+        }
+        used = [name for name, one in sheets.items() if one.height]
+        if len(used) > 1:
+            raise DataError(f"the sheets {quoted(used)} all hold data; choose one with sheet=")
+        return sheets[used[0]].to_polars() if used else pl.DataFrame()
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise DataError(f"cannot open this workbook: {error}".partition("\n")[0]) from None
+
+
+class Table:
+    """A file's columns. Those of a text or a sheet are text, without spaces at either end.
+
+    A first column of row names is called "". Batches carry each row's number in the file.
+    """
+
+    def __init__(self, path: Path, dialect: Dialect) -> None:
+        self.path, self.separator, self._first_row = path, "", 1
+        self._is_typed = path.suffix.lower() in PARQUET + ARROW
+        #: The columns that have no name, and so must stay empty.
+        self._spare: list[str] = []
+        with naming(path):
+            if self._is_typed:
+                scan = pl.scan_parquet if path.suffix.lower() in PARQUET else pl.scan_ipc
+                self._scan = scan(path, glob=False)
+                stored = self._scan.collect_schema().names()
+                self._name([(name.strip(), name) for name in stored])
+            elif is_text(path):
+                self._open_text(dialect)
+            else:
+                cells = _sheet(path, dialect.sheet)
+                sample = cells.head(_layout.SAMPLE_ROWS).rows()
+                rows = [[(cell or "").strip() for cell in row] for row in sample]
+                at = self._place(rows, cells.width)
+                cells.columns = [f"column {n + 1}" for n in range(cells.width)]
+                self._scan = cells.slice(at + 1).lazy()
+
+    def _open_text(self, dialect: Dialect) -> None:
+        head = head_of(self.path, dialect.encoding)
+        self.separator = dialect.separator or _layout.find_separator(head)
+        if len(self.separator.encode()) != 1:
+            raise DataError(f"separator must be one ASCII character, got {self.separator!r}")
+        rows, lines = _layout.split(head, self.separator)
+        # One column more than the header has gives an overlong row a place to be noticed in.
+        width = max(map(len, rows), default=0) + 1
+        at = self._place(rows, width)
+        if any("\ufffd" in name for name in self.columns):
+            raise UnicodeError("the header cannot be decoded")
+        self._shape = (lines[at], width, "\n" if "\n" in head or "\r" not in head else "\r")
+        self._scan = self._scan_text(dialect.encoding)
+
+    def _scan_text(self, encoding: str | None) -> pl.LazyFrame:
+        header_lines, width, ending = self._shape
+        source: Path | bytes = self.path
+        if codecs.lookup(encoding or "utf-8").name not in ("utf-8", "utf-8-sig"):
+            source, ending = read_text(self.path, encoding, MAX_LOADED_BYTES).encode(), "\n"
+        return pl.scan_csv(
+            source,
+            has_header=False,
+            separator=self.separator,
+            eol_char=ending,
+            skip_lines=header_lines,
+            schema={f"column {n + 1}": pl.String for n in range(width)},
+            missing_columns="insert",
+            raise_if_empty=False,
+            glob=False,
+        )
+
+    def _place(self, rows: _layout.Rows, width: int) -> int:
+        """Names the columns from the header, and gives its position."""
+        check_size(width - 1, MAX_COLUMNS + 8, "columns")
+        at, header = _layout.find_header(rows)
+        self._first_row = at + 2
+        used = {n for row in rows[at + 1 :] for n, cell in enumerate(row) if cell}
+        first = min(used | {n for n, name in enumerate(header) if name})
+        names = [(name, f"column {n + 1}") for n, name in enumerate([*header, *[""] * width])]
+        is_spare = [not name and n != first for n, (name, _) in enumerate(names[:width])]
+        self._spare = [names[n][1] for n in range(width) if is_spare[n]]
+        self._name([names[n] for n in range(width) if not is_spare[n]])
+        return at
+
+    def _name(self, names: list[tuple[str, str]]) -> None:
+        self.columns = ["" if key(name) in _ROW_NAMES else name for name, _ in names]
+        # A file that pandas or R saved twice has two columns of row names.
+        if self.columns[:2] == ["", ""]:
+            self.columns, names = self.columns[1:], names[1:]
+        check_distinct(self.columns)
+        self._stored = {name: stored for name, (_, stored) in zip(self.columns, names, strict=True)}
+        self._alike: dict[str, list[str]] = {}
+        for name in self.columns:
+            self._alike.setdefault(key(name), []).append(name)
+
+    def recoded(self, dialect: Dialect) -> Table:
+        """The same columns, with the cells of a text decoded otherwise."""
+        if not is_text(self.path):
+            return self
+        other = copy.copy(self)
+        other._scan = self._scan_text(dialect.encoding)
+        return other
+
+    def find(self, *names: str) -> str | None:
+        """The column with the first of these names, whatever its case, spaces and underscores."""
+        for name in names:
+            found = [name] if name in self._stored else self._alike.get(key(name), [])
+            if len(found) > 1:
+                raise DataError(f"{name!r} could be any of the columns {quoted(found)}")
+            if found:
+                return found[0]
+        return None
+
+    def column(self, name: str) -> str:
+        """As `find`, for a column that must be there."""
+        found = self.find(name)
+        if found is None:
+            raise DataError(f"no column for {name!r}; there are {quoted(self.columns, 20)}")
+        return found
+
+    def batches(
+        self, columns: Sequence[str], where: pl.Expr | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """One or more batches of the rows that are not empty and meet `where`."""
+        needed = {name: name for name in columns}
+        if where is not None:
+            needed |= {name: self.column(name) for name in where.meta.root_names()}
+        stored = {name: self._stored[column] for name, column in needed.items()}
+        scan = self._scan.with_row_index(ROW, self._first_row)
+        if not self._is_typed:
+            text = pl.col(pl.String).str.strip_chars()
+            scan = scan.with_columns(pl.when(text != "").then(text))
+            scan = scan.filter(pl.any_horizontal(pl.col(pl.String).is_not_null()))
+        for batch in batches_of(scan, [ROW, *dict.fromkeys(stored.values()), *self._spare]):
+            for name in self._spare:
+                refuse(batch[name], batch[ROW], batch[name].is_not_null(), _NOTHING)
+            named = pl.DataFrame({ROW: batch[ROW]} | {n: batch[at] for n, at in stored.items()})
+            yield named if where is None else named.filter(where)
+
+    def read(self) -> pl.DataFrame:
+        """The whole table."""
+        return pl.concat(self.batches(self.columns))
+
+
+_NOTHING = "nothing, as that column has no name in the header. Is there a stray separator?"

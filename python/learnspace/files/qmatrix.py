@@ -1,0 +1,147 @@
+"""Reads and writes Q-matrices."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .._frames import (
+    Frame,
+    check_distinct,
+    indicators,
+    labels_of,
+    names_of,
+    quoted,
+    read_skill_map,
+    to_frame,
+)
+from ..errors import DataError
+from . import _json, _kstio, _matrix
+from ._cells import is_plain_answer, key
+from ._table import Dialect, Table
+from ._text import FilePath, check_size, naming
+
+#: The items of the rows, if the file names them, the skills, and the cells.
+_Parts = tuple[list[str] | None, list[str], _kstio.Digits]
+_LEVELS = ". Levels of skills and categories of items need a Network written with nodes"
+
+
+def _from_json(content: dict[str, Any]) -> _Parts:
+    items, skills = (_json.names(content.get(name), f'"{name}"') for name in ("items", "skills"))
+    check_size(len(items) * len(skills), _json.MAX_CELLS, "items times skills")
+    mapping = _json.by_item(content.get("mapping"), '"mapping"', items)
+    check_distinct(items)
+    places = {skill: at for at, skill in enumerate(skills)}
+    matrix = np.zeros((len(items), len(skills)), np.uint8)
+    for row, own in zip(
+        matrix, _json.lists(list(mapping.values()), '"mapping"', skills), strict=True
+    ):
+        row[[places[skill] for skill in own]] = 1
+    return items, skills, matrix
+
+
+def _from_warehouse(table: Table, skills: list[str]) -> _Parts:
+    """Every answer's row repeats its item's skills."""
+    item = table.column("item")
+    columns = [item, *skills]
+    batches = (
+        batch.unique(columns, keep="first", maintain_order=True) for batch in table.batches(columns)
+    )
+    frame = pl.concat(batches).unique(columns, keep="first", maintain_order=True)
+    items = _matrix.labels(frame, item)
+    check_distinct(items)
+    return items, skills, _matrix.digits(frame, skills)
+
+
+def _from_table(table: Table) -> _Parts:
+    columns = table.columns
+    if table.find("resp") and (skills := [n for n in columns if re.fullmatch(r"qmatrix_*\d+", n)]):
+        return _from_warehouse(table, skills)
+    frame = table.read()
+
+    def names_items(column: str) -> bool:
+        cells = frame[column].cast(pl.String).drop_nulls()
+        is_listing = not cells.str.contains(r"^\d+([.,]0*)?$").all() or cells.is_unique().all()
+        return key(column) == "item" or (is_listing and not all(map(is_plain_answer, cells)))
+
+    if columns[0] == "" and columns[1:] and names_items(columns[1]):
+        columns = columns[1:]
+    if columns[0] and not names_items(columns[0]):
+        return None, columns, _matrix.digits(frame, columns, hint=_LEVELS)
+    skills = columns[2:] if columns[1:] and key(columns[1]) == "strategy" else columns[1:]
+    return _matrix.labels(frame, columns[0]), skills, _matrix.digits(frame, skills, hint=_LEVELS)
+
+
+def _row_names(
+    labels: list[str] | None, skills: list[str], items: list[str] | None, n: int
+) -> list[str]:
+    if items is None:
+        if labels is None:
+            raise DataError("no column names the items; pass items= with a name for each row")
+        return labels
+    if labels is not None and set(labels) == set(items):
+        return labels
+    if set(skills) == set(items):
+        raise DataError("the items are in the columns; a Q-matrix has them in its rows")
+    is_numbered = any(labels == [str(at + first) for at in range(n)] for first in (0, 1))
+    if labels is not None and not is_numbered:
+        raise DataError(f"the rows and items= differ in {quoted(sorted(set(labels) ^ set(items)))}")
+    if len(items) != n:
+        raise DataError(f"there are {n} rows, but items= has {len(items)} names")
+    return items
+
+
+def read_qmatrix(
+    path: FilePath,
+    items: Iterable[object] | None = None,
+    *,
+    encoding: str | None = None,
+    separator: str | None = None,
+    sheet: str | None = None,
+) -> pl.DataFrame:
+    """A Q-matrix: a column `item`, then a 0/1 column for each skill.
+
+    Args:
+        path: A table with a row an item, a skill map of `knowledgespaces`, or a file of the Item
+            Response Warehouse with `qmatrix` columns.
+        items: A name for each row, if the rows have none or are only numbered. Otherwise the rows
+            must name just these, which catches a transposed matrix.
+        encoding: That of a text which is not UTF-8.
+        separator: The character between cells, if the one found is wrong.
+        sheet: The sheet to read, if several hold data.
+    """
+    file = Path(path)
+    with naming(file):
+        if file.suffix.lower() == ".json":
+            labels, skills, matrix = _from_json(_json.read(file, encoding))
+        else:
+            labels, skills, matrix = _from_table(Table(file, Dialect(encoding, separator, sheet)))
+        names = _row_names(labels, skills, None if items is None else names_of(items), len(matrix))
+        check_distinct(["item", *skills])
+        columns = dict(zip(skills, matrix.astype(np.int8).T, strict=True))
+        frame = pl.DataFrame({"item": pl.Series(names, dtype=pl.String), **columns})
+        read_skill_map(frame)
+    return frame
+
+
+def write_qmatrix(qmatrix: Frame, path: FilePath) -> None:
+    """Writes a Q-matrix atomically, as CSV or as the `.json` skill map of `knowledgespaces`."""
+    frame, file = to_frame(qmatrix), Path(path)
+    skills, rows = read_skill_map(frame)
+    if file.suffix.lower() == ".json":
+        if several := [item for item, own in rows.items() if len(own) > 1]:
+            raise DataError(f"a skill map has no place for the several rows of {quoted(several)}")
+        mapping = {item: own[0] for item, own in rows.items()}
+        return _json.write(file, {"items": list(rows), "skills": skills, "mapping": mapping})
+    _matrix.write_csv(
+        file,
+        {"item": labels_of(frame.to_series(0))},
+        skills,
+        indicators(frame[:, 1:]).astype(np.uint8),
+        lambda draft: read_skill_map(read_qmatrix(draft)) == (skills, rows),
+    )
