@@ -93,7 +93,10 @@ def test_odd_names_survive_or_are_refused(tmp_path):
 def test_exchange_with_pyagrum(tmp_path, ending):
     gum = pytest.importorskip("pyagrum")
     path = tmp_path / f"out.{ending}"
-    for network, evidence in [(richer(), {"sum": "2"}), (ls.read_network(DATA / "network.bif"), {"X": "yes"})]:
+    for network, evidence in [
+        (richer(), {"sum": "2"}),
+        (ls.read_network(DATA / "network.bif"), {"X": "yes"}),
+    ]:
         ls.write_network(network, path)
         theirs = gum.loadBN(str(path))
         gum.saveBN(theirs, str(path))

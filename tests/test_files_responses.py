@@ -15,7 +15,12 @@ MODEL = ls.Blim(
     ls.Structure.from_prerequisites([ITEMS[:2], ITEMS[1:]]), [0.1, 0.2, 0.05], [0.15, 0.1, 0.3]
 )
 CLEAN = pl.DataFrame(
-    {"person": ["007", "012", "013"], "add": [1, 1, 0], "multiply": [0, 1, 0], "divide": [0, None, 1]}
+    {
+        "person": ["007", "012", "013"],
+        "add": [1, 1, 0],
+        "multiply": [0, 1, 0],
+        "divide": [0, None, 1],
+    }
 )
 PLAIN = "person,add,multiply,divide\n007,1,0,0\n012,1,1,\n013,0,0,1\n"
 
@@ -60,7 +65,10 @@ def test_messy_copies_give_the_clean_result(read, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (PLAIN.replace("1,1,", "1,1,9"), r"answers.csv: row 3, column 'divide' holds '9'.*missing="),
+        (
+            PLAIN.replace("1,1,", "1,1,9"),
+            r"answers.csv: row 3, column 'divide' holds '9'.*missing=",
+        ),
         ("Title\n\n" + PLAIN.replace("0,0,1", "0,-1,1"), "row 6, column 'multiply' holds '-1'"),
         (PLAIN.replace("1,0,0", "1,0,0,1"), "row 2.*stray separator"),
         (PLAIN.replace("divide", "add"), "twice: 'add'"),
@@ -69,6 +77,7 @@ def test_messy_copies_give_the_clean_result(read, text):
         (PLAIN.replace("012", "Zoë").encode("cp1252"), "encoding="),
         (PLAIN.encode("utf-16"), "encoding="),
         (PLAIN.replace("012", '"012'), "answers.csv"),
+        ("add,divide,\n1,0,p1\n0,1,p2\n", "row 2.*no name in the header"),
         ("", "no table"),
     ],
 )
@@ -89,7 +98,7 @@ def test_the_user_says_what_codes_and_bytes_mean(read):
 
 def test_weights_take_either_decimal_mark_unless_it_is_unclear(read):
     assert read("a;w\n1;2,5\n0;1\n", weight="W").weights.tolist() == [2.5, 1]
-    with pytest.raises(ls.DataError, match="row 2.*decimal="):
+    with pytest.raises(ls.DataError, match=r"row 2.*decimal="):
         read("a;w\n1;1.234\n", weight="w")
     assert read("a;w\n1;1.234\n", weight="w", decimal=",").weights.tolist() == [1234]
 
@@ -172,7 +181,9 @@ def test_unclear_logs_are_refused(read):
 
 
 def likelihood(responses, items):
-    return ls.Blim(ls.Structure.from_prerequisites([items], items), 0.1, 0.3).log_likelihood(responses)
+    return ls.Blim(ls.Structure.from_prerequisites([items], items), 0.1, 0.3).log_likelihood(
+        responses
+    )
 
 
 def test_an_answer_with_two_skills_counts_once(read):
@@ -184,7 +195,9 @@ def test_an_answer_with_two_skills_counts_once(read):
     first_release = (DATA / "assistments.csv").read_bytes() + b"7,u1,p3,1,10,Caf\xe9,1\n"
     with pytest.warns(UserWarning, match="1 rows repeat"):
         assert likelihood(read(first_release), items) == pytest.approx(expected)
-    assert ls.read_responses(DATA / "assistments.csv", where=pl.col("original") == "1").n_people == 1
+    assert (
+        ls.read_responses(DATA / "assistments.csv", where=pl.col("original") == "1").n_people == 1
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,9 @@ from knowledgespaces.io import json as their_json
 
 DATA = Path(__file__).parent / "data"
 EXAMPLE = {frozenset(state) for state in ["", "a", "b", "ab", "abc"]}
-ORDER = ls.Structure.from_prerequisites([("q2", "q10"), ("q2", "q1"), ("q1", "z")], ["q2", "q10", "q1", "z", "alone"])
+ORDER = ls.Structure.from_prerequisites(
+    [("q2", "q10"), ("q2", "q1"), ("q1", "z")], ["q2", "q10", "q1", "z", "alone"]
+)
 SPACE = ls.Structure.from_clauses({"c": [{"a"}, {"b"}], "d": [{"c"}]})
 QMATRIX = pl.DataFrame({"item": ["a", "b", "c"], "add": [1, 0, 1], "carry": [0, 1, 1]})
 
@@ -27,7 +29,16 @@ def saved(folder, text, name="file.csv"):
 
 @pytest.mark.parametrize(
     "name",
-    ["basis.srbt", "states.csv", "relation.csv", "clauses.csv", "prerequisites.csv", "clauses.json", "relation.json", "states.json"],
+    [
+        "basis.srbt",
+        "states.csv",
+        "relation.csv",
+        "clauses.csv",
+        "prerequisites.csv",
+        "clauses.json",
+        "relation.json",
+        "states.json",
+    ],
 )
 def test_samples(name):
     assert states(ls.read_structure(DATA / name)) == EXAMPLE

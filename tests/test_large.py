@@ -46,7 +46,7 @@ def test_errors_count_rows_from_the_start(tmp_path):
     odd.write_csv(tmp_path / "odd.csv")
     with pytest.raises(ls.DataError, match="row 779, column 'a'"):
         ls.read_responses(tmp_path / "odd.csv")
-    with pytest.raises(ls.DataError, match="person 777 .* beyond"):
+    with pytest.raises(ls.DataError, match=r"person 777 .* beyond"):
         MODEL.log_likelihood(ls.Responses(odd.lazy(), dont_know=9))
 
 
@@ -78,7 +78,11 @@ def test_a_formula_is_not_written_to_csv(tmp_path):
 @pytest.mark.parametrize("person", [pl.col("person"), pl.col("person").str.slice(1).cast(pl.Int64)])
 def test_a_lazy_log_equals_an_eager_one(person):
     log = WIDE.unpivot(MODEL.items, index="person", variable_name="item", value_name="correct")
-    log = log.with_columns(person).sample(fraction=1.5, with_replacement=True, seed=1).with_row_index("order")
+    log = (
+        log.with_columns(person)
+        .sample(fraction=1.5, with_replacement=True, seed=1)
+        .with_row_index("order")
+    )
     lazy, eager = (ls.Responses.from_long(frame, order="order") for frame in (log.lazy(), log))
     assert_frame_equal(MODEL.score(lazy), MODEL.score(eager))
     with pytest.raises(ls.DataError, match="rows 5 and 6000 "):

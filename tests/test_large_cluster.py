@@ -24,7 +24,13 @@ LOG = (
 
 
 def connect(**options):
-    return distributed.Client(host="127.0.0.1", dashboard_address=None, threads_per_worker=1, **options)
+    return distributed.Client(
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        threads_per_worker=1,
+        **options,
+    )
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +57,11 @@ def test_files_fit_to_the_same_maximum(client, tmp_path):
     assert_same_pass(MODEL, remote, ls.Responses(WIDE))
     ours, theirs = (MODEL.fit(one, starts=1) for one in (remote, WIDE))
     assert ours.log_likelihood == pytest.approx(theirs.log_likelihood, abs=1e-5)
-    assert (ours.g2, ours.df, ours.n_people) == (pytest.approx(theirs.g2, abs=1e-4), theirs.df, 3000)
+    assert (ours.g2, ours.df, ours.n_people) == (
+        pytest.approx(theirs.g2, abs=1e-4),
+        theirs.df,
+        3000,
+    )
     assert "converged" in ours.summary()
     ls.write_scores(ours.model, remote, tmp_path / "scores.arrow")
     assert_frame_equal(pl.read_ipc(tmp_path / "scores.arrow"), ours.model.score(WIDE))
@@ -103,7 +113,10 @@ def test_a_fit_survives_a_killed_worker(client):
 
 def test_a_cluster_without_workers_is_given_up(monkeypatch):
     monkeypatch.setattr(cluster, "PATIENCE", 0.2)
-    with connect(n_workers=0, set_as_default=False) as empty, pytest.raises(ls.LearnspaceError, match="no worker"):
+    with (
+        connect(n_workers=0, set_as_default=False) as empty,
+        pytest.raises(ls.LearnspaceError, match="no worker"),
+    ):
         ls.Partitioned([WIDE], client=empty)
 
 

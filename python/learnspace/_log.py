@@ -67,7 +67,7 @@ def number(column: pl.Series) -> tuple[pl.Series, Numbers]:
         column = column.cast(pl.Categorical(pl.Categories.random()))
     if isinstance(column.dtype, pl.Categorical | pl.Enum):
         distinct, places = number(column.to_physical())
-        return distinct.cast(column.dtype).cast(pl.String), places
+        return distinct.cat.to(column.dtype).cast(pl.String), places
     distinct = column.unique(maintain_order=True)
     values = distinct.to_numpy() if column.dtype.is_integer() else np.array([-1])
     if values.min(initial=0) >= 0 and values.max(initial=0) < 4 * len(column) + 10**6:
@@ -83,7 +83,7 @@ def number(column: pl.Series) -> tuple[pl.Series, Numbers]:
 class Log:
     """The columns of a log that have a role, in the caller's row order.
 
-    From a lazy table, `frame` keeps them in compact types and leaves out the people.
+    From a lazy table, `frame` keeps text as categoricals, and integers in their smallest type.
     """
 
     def __init__(self, frame: Frame, roles: Roles) -> None:
@@ -94,8 +94,6 @@ class Log:
             compacted(frame, columns, labels) if is_lazy(frame) else to_frame(frame, columns)
         )
         self.people, self.person = number(self.frame[roles.person])
-        if is_lazy(frame) and columns.count(roles.person) == 1:
-            self.frame = self.frame.drop(roles.person)
         if is_lazy(frame) and self.people.dtype.is_signed_integer():
             self.people = self.people.cast(pl.Int64)
         items, self.item = number(self.frame[roles.item])

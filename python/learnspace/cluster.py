@@ -144,7 +144,7 @@ class Partitioned(Responses):
         kinds = set(cluster.gather(cluster.each(tasks.is_log, loaded)))
         if len(kinds) > 1:
             raise DataError("some partitions are logs and some are wide")
-        self._n_partitions, self._of_log = len(listed), kinds.pop()
+        self._n_partitions, self._of_log = len(listed), bool(kinds.pop())
         if self._of_log:
             n = (
                 min(len(listed), MAX_DEFAULT_SHARES)

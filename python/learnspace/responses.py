@@ -110,6 +110,8 @@ class Responses:
         threads: The number of threads, by default one for each core.
     """
 
+    _people: pl.Series | None = None
+    _weights: Floats | None = None
     #: A lazy table of several batches. It is read again whenever people must be told apart.
     _source: Frame = None
     #: The row number of the first person, if these are one batch of more.
@@ -219,8 +221,6 @@ class Responses:
         self._sizes = [len(own) + self._has_dont_know for own in levels.values()]
         self._run = run(threads)
         self._log: Log | None = None
-        self._people: pl.Series | None = None
-        self._weights: Floats | None = None
 
     @classmethod
     def from_long(
@@ -288,7 +288,7 @@ class Responses:
     @property
     def _patterns(self) -> list[Part]:
         """As `_parts`, for work that need not know who gave a pattern."""
-        return self._parts if self._source is None else self._merged
+        return self._parts if self._source is None or "_parts" in vars(self) else self._merged
 
     @property
     def _is_log(self) -> bool:
@@ -320,7 +320,7 @@ class Responses:
     @property
     def weights(self) -> Floats:
         """Each person's weight."""
-        if self._source is not None and self._columns.weight is not None:
+        if self._weights is None and self._source is not None and self._columns.weight:
             return _weights(self._column(self._columns.weight))
         return np.ones(self._n_people) if self._weights is None else self._weights.copy()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
@@ -20,15 +21,20 @@ _RIGHT = ("1", "true", "t", "yes", "y", "correct", "right")
 _WRONG = ("0", "false", "f", "no", "n", "incorrect", "wrong")
 
 
+def folded(name: str) -> str:
+    """A name without its letter case, and with one encoding of each accented letter."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def key(name: str) -> str:
     """What is left of a name without its case, spaces and underscores."""
-    return re.sub(r"[\s_]", "", name).casefold()
+    return re.sub(r"[\s_]", "", folded(name))
 
 
 def _spelling(value: object) -> str:
     """A cell in lower case, and a whole number without its decimals."""
     text = str(value).strip().casefold()
-    return re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", text)
+    return re.sub(r"^([+-]?\d+)([.,]0+)?(e\+?0+)?$", r"\1", text)
 
 
 def is_plain_answer(cell: str) -> bool:
@@ -57,10 +63,10 @@ def refuse_near_twins(items: Iterable[str]) -> None:
     """Names in cells that differ only in case may be one item, typed twice, or two."""
     spelled: dict[str, str] = {}
     for item in items:
-        if (other := spelled.setdefault(item.casefold(), item)) != item:
+        if (other := spelled.setdefault(folded(item), item)) != item:
             raise DataError(
-                f"the items {other!r} and {item!r} differ only in letter case; spell them alike, "
-                "or name both in items= if they are two"
+                f"the items {other!r} and {item!r} differ only in letter case or Unicode form; spell "
+                "them alike, or name both in items= if they are two"
             )
 
 

@@ -66,9 +66,13 @@ def find_header(rows: Rows) -> tuple[int, list[str]]:
     width = _commonest(size for size in extents.values() if size > 1)[1]
     place = next(place for place, at in enumerate(filled) if extents[at] >= width)
     at = filled[place]
+    above = rows[filled[place - 1]] if place else []
+    # A header whose last column has no name is narrower than the answers below it.
+    is_short = len(above) >= extents[at] == extent(above) + 1 > 2
+    if is_short and any(cell and is_plain_answer(cell) for cell in rows[at]):
+        return filled[place - 1], above
     if not _holds_answers(rows[at]):
         return at, rows[at]
-    above = rows[filled[place - 1]] if place else []
     labels = [rows[row][0] for row in filled[place:]]
     # R's write.table leaves out the header's cell above the row names.
     if len(above) == len(rows[at]) - 1 > 0 and all(above) and len(set(labels)) == len(labels) > 2:

@@ -134,7 +134,8 @@ class Bound:
 
     def expect(self, cells: Floats) -> tuple[float, Floats]:
         """The log-likelihood and the expected counts."""
-        return _core.expect_at(self.model._native, self.data, cells, self.run)
+        # An array that came over the wire may lie at any address.
+        return _core.expect_at(self.model._native, self.data, cells.copy(), self.run)
 
     def extent(self) -> tuple[float, float, list[bool]]:
         """The cycles of a pass, the people by weight, and whether each item was answered."""

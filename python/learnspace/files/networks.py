@@ -107,7 +107,7 @@ def write_network(
             ):
                 raise ModelError(
                     f"this format cannot hold the level {level!r} of {name!r}: BIF takes plain "
-                    "words and whole numbers, and NET any line without a double quote or a backslash"
+                    "words and whole numbers, and NET any line without quotes or backslashes"
                 )
         table = network.table(name, group)
         check_size(table.size // len(levels), MAX_ROWS, f"rows in the table of {name!r}")

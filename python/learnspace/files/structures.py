@@ -122,10 +122,11 @@ def _from_table(table: Table, items: list[str] | None, kind: str | None) -> Stru
     if kind == "prerequisites" or (kind is None and table.find("prerequisite")):
         return _from_pairs(table, items)
     frame, columns = table.read(), table.columns
-    if columns[0] == "" and columns[1:] and key(columns[1]) in ("item", "statesize"):
+    if columns[0] == "" and columns[1:] and key(columns[1]) == "item":
         columns = columns[1:]
-    if list(map(key, columns[:2])) == ["statesize", "stateid"]:
-        kind, columns = _agreed("states", kind), columns[2:]
+    if all(numbering := [table.find("state_size"), table.find("state_id")]):
+        kind = _agreed("states", kind)
+        columns = [name for name in columns if name not in ("", *numbering)]
     elif key(columns[0]) in ("", "item") or kind == "clauses":
         (label, *columns), spelled = columns, {key(name): name for name in columns[1:]}
         labels = [
