@@ -52,6 +52,7 @@ def assert_clean(responses):
         PLAIN.replace("person,", "").replace("1,1,\n", "1,1,NA\n"),
         "Class 4b, spring\n\n" + PLAIN.replace("\n", "\n\n,,,\n"),
         "Results;;;\n" + PLAIN.replace(",", ";").replace(";1", ";1,0"),
+        'add, person, multiply, divide\n1, "007", 0, "0"\n1, "012", 1,\n0, "013", 0, 1\n',
         "sep=;\n" + PLAIN.replace(",", ";"),
         " Person , ADD,Multiply ,divide\n 007 , TRUE,false ,0.0\n012,1.0,Yes,N/A\n013,0,0,1",
         ",person,add,multiply,divide\n0,007,1,0,0\n1,012,1,1,nan\n2,013,0,0,1\n",
@@ -78,6 +79,7 @@ def test_messy_copies_give_the_clean_result(read, text):
         (PLAIN.encode("utf-16"), "encoding="),
         (PLAIN.replace("012", '"012'), "answers.csv"),
         ("add,divide,\n1,0,p1\n0,1,p2\n", "row 2.*no name in the header"),
+        (PLAIN + "9,1,1,1\n" * 300 + "9,1,1,1,,1\n", "more cells than the header"),
         ("", "no table"),
     ],
 )
@@ -94,6 +96,10 @@ def test_the_user_says_what_codes_and_bytes_mean(read):
     model = ls.Blim(MODEL.structure, dont_know=0.3)
     found = read(PLAIN.replace("1,1,", "1,1,8"), dont_know=8)
     assert model.log_likelihood(found) == model.log_likelihood(unsure)
+
+
+def test_a_title_may_be_as_wide_as_sparse_rows(read):
+    assert read("Class,4b\nperson,a,b,c\np,1,,\nq,1,,\nr,0,,\n").items == ("a", "b", "c")
 
 
 def test_weights_take_either_decimal_mark_unless_it_is_unclear(read):
@@ -114,6 +120,22 @@ def test_typed_files_and_globs(tmp_path):
         ls.read_responses(tmp_path / "part*")
     with pytest.raises(FileNotFoundError, match="no file matches"):
         ls.read_responses(tmp_path / "none*")
+
+
+def test_a_typed_file_names_a_code_too(tmp_path):
+    for code in (9, 0.5):
+        CLEAN.with_columns(pl.col("divide").fill_null(code)).write_parquet(tmp_path / "odd.parquet")
+        with pytest.raises(ls.DataError, match=r"row 2, column 'divide'.*missing="):
+            ls.read_responses(tmp_path / "odd.parquet")
+        assert_clean(ls.read_responses(tmp_path / "odd.parquet", missing=[code]))
+
+
+def test_a_log_may_mix_kinds_of_item(read):
+    kinds = {"categories": {"essay": ["poor", "fair", "good"]}}
+    log = read("person,item,correct\np,essay,Good\np,add,1.0\nq,essay,NA\n", **kinds)
+    assert log._log.answers.tolist() == [2, 1, -1]
+    with pytest.raises(ls.DataError, match="row 2, column 'correct' holds '2'"):
+        read("person,item,correct\np,essay,2\n", **kinds)
 
 
 def test_workbooks(tmp_path, monkeypatch):

@@ -99,7 +99,7 @@ def _listed(partitions: Any, client: Any) -> list[Any]:
     listed: list[Any] = []
     for one in partitions:
         if isinstance(one, str | os.PathLike):
-            listed += [path.absolute() for path in paths_of(one)]
+            listed += paths_of(one)
         else:
             listed.append(client.compute(one) if hasattr(one, "__dask_graph__") else one)
     if not listed:

@@ -84,10 +84,8 @@ class Files(Batches):
     def _cleaned(self, role: str, column: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
         if role not in ("weight", "order"):
             return _cells.names(column, rows, required=role != "instance")
-        values = _cells.numbers(column, rows, self._request.decimal, table.separator)
-        if role == "weight" and values.dtype.is_numeric():
-            _cells.refuse(column, rows, ~(values >= 0).fill_null(False), "a weight of 0 or more")
-        return values
+        parse = _cells.weights if role == "weight" else _cells.numbers
+        return parse(column, rows, self._request.decimal, table.separator)
 
 
 class Wide(Files):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
 import polars as pl
 
@@ -65,8 +67,8 @@ def refuse_near_twins(items: Iterable[str]) -> None:
     for item in items:
         if (other := spelled.setdefault(folded(item), item)) != item:
             raise DataError(
-                f"the items {other!r} and {item!r} differ only in letter case or Unicode form; spell "
-                "them alike, or name both in items= if they are two"
+                f"the items {other!r} and {item!r} differ only in letter case or Unicode form; "
+                "spell them alike, or name both in items= if they are two"
             )
 
 
@@ -100,6 +102,23 @@ def numbers(column: pl.Series, rows: pl.Series, decimal: str | None, separator: 
     return values
 
 
+def weights(column: pl.Series, rows: pl.Series, decimal: str | None, separator: str) -> pl.Series:
+    """As `numbers`, for how many people a row stands for."""
+    values = numbers(column, rows, decimal, separator).cast(pl.Float64)
+    refuse(column, rows, ~values.is_between(0, 1e15).fill_null(False), "a weight from 0 to 1e15")
+    return values
+
+
+def _is_among(column: pl.Series, allowed: list[int]) -> bool:
+    """A quick test that a typed column holds nothing else. It may miss that it does."""
+    if column.dtype.is_float():
+        return column.cast(pl.Float64).is_in([*map(float, allowed), math.nan]).all()
+    if not column.dtype.is_integer():
+        return column.dtype == pl.Boolean and allowed == [0, 1]
+    low, high = cast(tuple[int, int], (column.min() or 0, column.max() or 0))
+    return high - low < len(allowed) and set(range(low, high + 1)) <= set(allowed)
+
+
 class Coding:
     """What each cell of an answer column means."""
 
@@ -126,7 +145,6 @@ class Coding:
         if value is None or value == DONT_KNOW or value in levels:
             return None if value is None else str(value)
         known: dict[str, str | None] = dict.fromkeys(_MISSING)
-        known |= dict(zip(map(str, level_numbers(levels)), levels, strict=True))
         if tuple(levels) == BINARY:
             known |= dict.fromkeys(_WRONG, "0") | dict.fromkeys(_RIGHT, "1")
         known |= {_spelling(level): level for level in levels}
@@ -135,11 +153,14 @@ class Coding:
     def answers(
         self, column: pl.Series, rows: pl.Series, levels: Sequence[str] = BINARY
     ) -> pl.Series:
-        """The column as levels. Numbers that need no recoding are left for `Responses` to check."""
+        """The column as levels: numbers if the levels are numbers, and otherwise an enum."""
         if column.dtype.is_nested():
             refuse(column, rows, column.is_not_null(), "one answer")
-        if column.dtype.is_numeric() and not self._codes:
-            return column
+        own = level_numbers(levels)
+        is_numbered = list(map(str, own)) == list(levels) and DONT_KNOW not in self._codes.values()
+        kind = pl.Series(own).shrink_dtype().dtype if is_numbered else pl.Enum([*levels, DONT_KNOW])
+        if is_numbered and not self._codes and self._allow_missing and _is_among(column, own):
+            return (column.fill_nan(None) if column.dtype.is_float() else column).cast(kind)
         text, meanings = column.cast(pl.String), {}
         allowed = [*levels, "a missing value"] if self._allow_missing else levels
         expected = f"{', '.join(allowed[:-1])} or {allowed[-1]}{self._hint}"
@@ -151,4 +172,4 @@ class Coding:
         answers = text.replace_strict(meanings, default=None, return_dtype=pl.String)
         if not self._allow_missing:
             refuse(column, rows, answers.is_null(), expected)
-        return answers.cast(pl.Enum([*levels, DONT_KNOW]))
+        return answers.cast(kind)

@@ -65,6 +65,9 @@ def find_header(rows: Rows) -> tuple[int, list[str]]:
     extents = {at: extent(rows[at]) for at in filled}
     width = _commonest(size for size in extents.values() if size > 1)[1]
     place = next(place for place, at in enumerate(filled) if extents[at] >= width)
+    # Where most rows end in missing answers, a title may be as wide as they are.
+    if filled[place + 1 :] and extents[filled[place]] < len(below := rows[filled[place + 1]]):
+        place += all(below) and not any(map(is_plain_answer, below))
     at = filled[place]
     above = rows[filled[place - 1]] if place else []
     # A header whose last column has no name is narrower than the answers below it.

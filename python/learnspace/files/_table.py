@@ -50,7 +50,8 @@ def paths_of(source: FilePath | Iterable[FilePath]) -> list[Path]:
         paths = [Path(path) for path in sorted(glob.glob(str(source), recursive=True))]
     if not paths:
         raise FileNotFoundError(f"no file matches {source!r}")
-    return paths
+    # They may be read again later, from another working directory or on another machine.
+    return [path.absolute() for path in paths]
 
 
 def is_text(path: Path) -> bool:
@@ -117,6 +118,7 @@ class Table:
         self._is_typed = path.suffix.lower() in PARQUET + ARROW
         #: The columns that have no name, and so must stay empty.
         self._spare: list[str] = []
+        self._has_padded_quotes = False
         with naming(path):
             if self._is_typed:
                 scan = pl.scan_parquet if path.suffix.lower() in PARQUET else pl.scan_ipc
@@ -138,6 +140,7 @@ class Table:
         self.separator = dialect.separator or _layout.find_separator(head)
         if len(self.separator.encode()) != 1:
             raise DataError(f"separator must be one ASCII character, got {self.separator!r}")
+        self._has_padded_quotes = f'{self.separator} "' in head
         rows, lines = _layout.split(head, self.separator)
         # One column more than the header has gives an overlong row a place to be noticed in.
         width = max(map(len, rows), default=0) + 1
@@ -223,7 +226,11 @@ class Table:
         stored = {name: self._stored[column] for name, column in needed.items()}
         scan = self._scan.with_row_index(ROW, self._first_row)
         if not self._is_typed:
-            text = pl.col(pl.String).str.strip_chars()
+            text = pl.col(pl.String)
+            if self._has_padded_quotes:
+                # Polars sees quotes only directly after a separator.
+                text = text.str.replace(r'^ +"([^"]*)" *$', "${1}")
+            text = text.str.strip_chars()
             scan = scan.with_columns(pl.when(text != "").then(text))
             scan = scan.filter(pl.any_horizontal(pl.col(pl.String).is_not_null()))
         for batch in batches_of(scan, [ROW, *dict.fromkeys(stored.values()), *self._spare]):

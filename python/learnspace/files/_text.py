@@ -42,6 +42,8 @@ def naming(path: FilePath | None) -> Iterator[None]:
                 f"the text is in another encoding ({cause}). Save it as UTF-8, or pass encoding=, "
                 'such as "cp1252" or "utf-16"'
             )
+        elif "more fields" in cause:
+            cause = "a row has more cells than the header. Is there a stray separator?"
         raise _of_file(DataError, path or "the files", f"cannot be read: {cause}") from None
 
 

@@ -69,6 +69,8 @@ def _from_table(table: Table) -> _Parts:
         is_listing = not cells.str.contains(r"^\d+([.,]0*)?$").all() or cells.is_unique().all()
         return key(column) == "item" or (is_listing and not all(map(is_plain_answer, cells)))
 
+    if label := table.find("item"):
+        columns = [label, *(name for name in columns if name not in ("", label))]
     if columns[0] == "" and columns[1:] and names_items(columns[1]):
         columns = columns[1:]
     if columns[0] and not names_items(columns[0]):

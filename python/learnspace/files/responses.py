@@ -63,7 +63,7 @@ def _read_patterns(path: Path, request: Request) -> pl.DataFrame:
         digits = _kstio.digits_of(patterns.str.replace_all("NA", "9"), rows, hint=_ZEROS)
         names = _kstio.item_names(digits.shape[1], request.items, "")
         answers = _from_digits(digits, rows, names, replace(request, missing=[9]))
-        counts = _cells.numbers(frame[count], rows, request.decimal, table.separator)
+        counts = _cells.weights(frame[count], rows, request.decimal, table.separator)
         return answers.with_columns(counts.alias(ROW))
 
 

@@ -20,6 +20,22 @@ pub(super) struct Distinct {
     pub ids: Vec<u32>,
 }
 
+impl Distinct {
+    /// The same kinds, numbered by their first rows.
+    pub fn in_row_order(mut self) -> Self {
+        let mut firsts = self.firsts.clone();
+        firsts.par_sort_unstable();
+        let (mut numbers, mut weights) = (vec![0; firsts.len()], Vec::with_capacity(firsts.len()));
+        for (&row, number) in firsts.iter().zip(0..) {
+            let id = self.ids[row as usize] as usize;
+            numbers[id] = number;
+            weights.push(self.weights[id]);
+        }
+        self.ids.par_iter_mut().for_each(|id| *id = numbers[*id as usize]);
+        Self { firsts, weights, ids: self.ids }
+    }
+}
+
 /// A chunk's rows in bucket order.
 struct Sorted {
     hashes: Vec<u64>,

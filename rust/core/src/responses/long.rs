@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use super::rows::Rows;
-use super::{Answer, Responses, check_shape, single_tallies};
+use super::{Answer, Responses, check_shape, distinct, single_tallies};
 use crate::{Names, Result, error::fail};
 
 /// Columns with a row an answer. People and items are numbered from 0.
@@ -89,6 +89,11 @@ impl Responses {
             *end = written;
         }
         words.truncate(written);
-        Ok(Self::reduce(items, tallies, &Rows::sparse(words, ends), weights))
+
+        // Nearly all of a log's patterns are distinct, so a copy of them would double the memory.
+        let mut patterns = Rows::sparse(words, ends);
+        let found = distinct::find(&patterns, weights).in_row_order();
+        patterns.keep(&found.firsts);
+        Ok(Self { items, tallies, patterns, weights: found.weights, people: found.ids })
     }
 }

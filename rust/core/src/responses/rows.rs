@@ -1,5 +1,7 @@
 //! Rows of symbols, stored so that equal rows are equal words.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 /// What a person did on an item that they answered.
@@ -87,9 +89,28 @@ impl Rows {
 
     #[inline]
     pub fn get(&self, row: usize) -> &[u64] {
+        &self.words[self.span(row)]
+    }
+
+    #[inline]
+    fn span(&self, row: usize) -> Range<usize> {
         match &self.layout {
-            Layout::Packed { width, .. } => &self.words[row * width..][..*width],
-            Layout::Sparse { ends } => &self.words[ends[row]..ends[row + 1]],
+            Layout::Packed { width, .. } => row * width..(row + 1) * width,
+            Layout::Sparse { ends } => ends[row]..ends[row + 1],
+        }
+    }
+
+    /// As [`Self::take`] for rising `rows`, in place.
+    pub fn keep(&mut self, rows: &[u32]) {
+        let starts = crate::starts(rows.iter().map(|&row| self.span(row as usize).len()));
+        for (&row, &start) in rows.iter().zip(&starts) {
+            let span = self.span(row as usize);
+            self.words.copy_within(span, start);
+        }
+        self.words.truncate(starts[rows.len()]);
+        self.words.shrink_to_fit();
+        if let Layout::Sparse { ends } = &mut self.layout {
+            *ends = starts;
         }
     }
 
