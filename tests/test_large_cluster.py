@@ -56,7 +56,7 @@ def test_files_fit_to_the_same_maximum(client, tmp_path):
     remote = ls.Partitioned(tmp_path / "*.parquet")
     assert_same_pass(MODEL, remote, ls.Responses(WIDE))
     ours, theirs = (MODEL.fit(one, starts=1) for one in (remote, WIDE))
-    assert ours._counts.nbytes == 8 * (len(STATES) + 4 * len(MODEL.items))
+    assert ours._counts.nbytes == 8 * (len(STATES) + 4 * len(MODEL.items) + 1)
     assert ours.log_likelihood == pytest.approx(theirs.log_likelihood, abs=1e-5)
     assert (ours.g2, ours.df, ours.n_people) == (
         pytest.approx(theirs.g2, abs=1e-4),
