@@ -1,5 +1,7 @@
 //! Rows of symbols, stored so that equal rows are equal words.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 /// What a person did on an item that they answered.
@@ -87,9 +89,28 @@ impl Rows {
 
     #[inline]
     pub fn get(&self, row: usize) -> &[u64] {
+        &self.words[self.span(row)]
+    }
+
+    #[inline]
+    fn span(&self, row: usize) -> Range<usize> {
         match &self.layout {
-            Layout::Packed { width, .. } => &self.words[row * width..][..*width],
-            Layout::Sparse { ends } => &self.words[ends[row]..ends[row + 1]],
+            Layout::Packed { width, .. } => row * width..(row + 1) * width,
+            Layout::Sparse { ends } => ends[row]..ends[row + 1],
+        }
+    }
+
+    /// As [`Self::take`] for rising `rows`, in place.
+    pub fn keep(&mut self, rows: &[u32]) {
+        let starts = crate::starts(rows.iter().map(|&row| self.span(row as usize).len()));
+        for (&row, &start) in rows.iter().zip(&starts) {
+            let span = self.span(row as usize);
+            self.words.copy_within(span, start);
+        }
+        self.words.truncate(starts[rows.len()]);
+        self.words.shrink_to_fit();
+        if let Layout::Sparse { ends } = &mut self.layout {
+            *ends = starts;
         }
     }
 
@@ -112,6 +133,24 @@ impl Rows {
                 Self::sparse(words, crate::starts(rows.iter().map(|row| get(row).len())))
             }
         }
+    }
+
+    /// The rows of all `parts` in turn, if there are any and they are laid out alike.
+    pub fn concat(parts: &[&Self]) -> Option<Self> {
+        let packing = |rows: &Self| match rows.layout {
+            Layout::Packed { shift, width } => Some((shift, width)),
+            Layout::Sparse { .. } => None,
+        };
+        let first = parts.first()?;
+        if parts.iter().any(|part| packing(part) != packing(first)) {
+            return None;
+        }
+        let words = parts.iter().map(|part| &part.words[..]).collect::<Vec<_>>().concat();
+        if packing(first).is_some() {
+            return Some(Self { words, layout: first.layout.clone() });
+        }
+        let sizes = parts.iter().flat_map(|part| (0..part.len()).map(|row| part.get(row).len()));
+        Some(Self::sparse(words, crate::starts(sizes)))
     }
 
     /// The rows with each item moved to its target among `n_items`, or dropped.
