@@ -1,7 +1,15 @@
 //! How well a model fits.
 
+mod answers;
+mod posterior;
+
 use pyo3::prelude::*;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<answers::Case>()?;
+    module.add_class::<answers::Selection>()?;
+    module.add_function(wrap_pyfunction!(answers::reweighted, module)?)?;
+    module.add_function(wrap_pyfunction!(answers::n_answers, module)?)?;
+    module.add_function(wrap_pyfunction!(posterior::mutual_information, module)?)?;
+    module.add_function(wrap_pyfunction!(posterior::sample_posterior, module)?)
 }

@@ -1,0 +1,193 @@
+"""Draws of a fit's parameters from their posterior or their prior."""
+
+from __future__ import annotations
+
+import importlib
+import warnings
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .. import _core
+from .._frames import quoted
+from .._runtime import Floats, Progress, running, to_json, whole
+from ..errors import ConvergenceWarning, ModelError
+from ..fit import Fit, _tail
+from ..static import StaticModel
+from ._case import require_fit
+from ._convergence import diagnose
+
+#: Chains count as mixed up to this R-hat, and from this many effective draws.
+MOST_R_HAT = 1.05
+LEAST_ESS = 100
+
+
+class Draws:
+    """Draws of the parameters of a fit.
+
+    Attributes:
+        fit: The fit, whose constraints they obey.
+        values: Chains by draws by parameters, in the order of `fit.model.parameters()`.
+        log_likelihood: That of each draw, chains by draws.
+        diverging: Whether the trajectory of each draw diverged.
+    """
+
+    def __init__(
+        self, fit: Fit[StaticModel], data: _core.Data | None, options: dict[str, Any], job: Any
+    ) -> None:
+        self.fit, self._options, self._is_prior = fit, options, data is None
+        shape = options["chains"], options["draws"]
+        values, log_likelihood, diverging, n_steps = _core.sample_posterior(
+            fit.model._native, fit._problem, data, to_json(options), job
+        )
+        self.values: Floats = values.reshape(*shape, -1)
+        self.log_likelihood: Floats = log_likelihood.reshape(shape)
+        self.diverging, self._n_steps = diverging.reshape(shape), n_steps.reshape(shape)
+
+    @cached_property
+    def _flat(self) -> Floats:
+        return self.values.reshape(-1, self.values.shape[2])
+
+    @cached_property
+    def _diagnostics(self) -> pl.DataFrame:
+        return diagnose(np.ascontiguousarray(self.values.transpose(2, 0, 1)))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """A distinct name for each parameter, such as `slip[add]`."""
+        labels = self.fit.model._named_labels()
+        owner = pl.concat_str(pl.exclude("parameter"), separator=", ", ignore_nulls=True)
+        name = pl.when(owner == "").then("parameter").otherwise(pl.format("{}[{}]", "parameter", owner))
+        plain = pl.col("name")
+        numbered = pl.format("{}[{}]", plain, pl.int_range(pl.len()).over(plain))
+        named = labels.select(name=name).select(pl.when(plain.is_unique()).then(plain).otherwise(numbered))
+        return tuple(named.to_series())
+
+    def _faults(self) -> list[str]:
+        unmixed = (pl.col("r_hat") > MOST_R_HAT) | (pl.col("ess_bulk") < LEAST_ESS)
+        places = self._diagnostics.select(pl.arg_where(unmixed)).to_series()
+        faults = []
+        if len(places):
+            faults.append(
+                f"the chains have not mixed for {quoted(self.names[at] for at in places)}; take "
+                "more draws, or fix parameters that are not identified"
+            )
+        if self.diverging.any():
+            faults.append(f"{self.diverging.sum()} trajectories diverged; raise target_accept")
+        return faults
+
+    @property
+    def converged(self) -> bool:
+        """Whether nothing diverged, no `r_hat` is above 1.05 and no `ess_bulk` is below 100."""
+        return not self._faults()
+
+    def summary(self, level: float = 0.95) -> pl.DataFrame:
+        """Each parameter's `mean`, `sd`, central interval (`lower`, `upper`), effective sample sizes
+        (`ess_bulk`, `ess_tail`) and `r_hat`. A fixed parameter has no diagnostics."""
+        lower, upper = np.quantile(self._flat, [_tail(level), 1 - _tail(level)], axis=0)
+        table = self.fit.model._named_labels().with_columns(
+            mean=self._flat.mean(axis=0),
+            sd=self._flat.std(axis=0, ddof=1),
+            lower=lower,
+            upper=upper,
+        )
+        return table.hstack(self._diagnostics)
+
+    @cached_property
+    def model(self) -> StaticModel:
+        """The model at the mean of the draws."""
+        mean = self._flat.mean(axis=0).clip(self._flat.min(axis=0), self._flat.max(axis=0))
+        return self.fit.model._with_values(mean)
+
+    @cached_property
+    def p_dic(self) -> float:
+        """The effective number of parameters: the mean deviance less the deviance at the mean."""
+        if self._is_prior:
+            raise ModelError("the DIC needs draws from the posterior, not from the prior")
+        at_mean = self.fit._data.expect(self.model._native, self.fit._run)[0]
+        return 2 * (at_mean - float(self.log_likelihood.mean()))
+
+    @property
+    def dic(self) -> float:
+        """The deviance information criterion, with the hidden states summed out."""
+        return self.p_dic - 2 * float(self.log_likelihood.mean())
+
+    def to_dict(self) -> dict[str, dict[str, Any]]:
+        """ArviZ's groups `posterior` and `sample_stats`, of arrays of chains by draws."""
+        return {
+            "posterior": dict(zip(self.names, self.values.transpose(2, 0, 1), strict=True)),
+            "sample_stats": {"diverging": self.diverging, "n_steps": self._n_steps},
+        }
+
+    def to_arviz(self) -> Any:
+        """The draws as ArviZ holds them. Needs the package `arviz`."""
+        arviz = importlib.import_module("arviz")
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(**self.to_dict())
+        return arviz.from_dict(self.to_dict())
+
+    def __repr__(self) -> str:
+        chains, draws, parameters = self.values.shape
+        return f"<Draws of {parameters} parameters, {chains} chains of {draws}>"
+
+
+def sample_posterior(
+    fit: Fit[Any],
+    draws: int = 1000,
+    *,
+    tune: int = 400,
+    chains: int = 4,
+    target_accept: float = 0.8,
+    concentration: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress = None,
+) -> Draws:
+    """Draws a fit's parameters from their posterior with the No-U-Turn sampler.
+
+    The chains start around the estimates, and keep to the fit's fixed values, bounds and ties. Unless
+    they converge, this warns with `ConvergenceWarning`.
+
+    Args:
+        fit: A fit of a `Blim` or a `Network`.
+        draws: The draws to keep from each chain.
+        tune: The draws before those, which adapt the sampler.
+        chains: The number of chains, which run in parallel.
+        target_accept: Higher values take smaller steps, and diverge less.
+        concentration: The parameter of the symmetric Dirichlet prior on each distribution. By
+            default 32 over the number of its probabilities, but from 0.1 to 1.
+        seed: Seeds the chains.
+        threads: The number of threads. The result does not depend on it.
+        progress: `True` or `False` for a bar, or a function that is told the passes so far.
+    """
+    require_fit(fit)
+    if not isinstance(fit._data, _core.Data):
+        raise ModelError(f"draws need a fit of a Blim or a Network, not of {fit.model!r}")
+    options = {
+        "draws": whole("draws", draws, 10),
+        "tune": whole("tune", tune, 10),
+        "chains": whole("chains", chains, 1),
+        "target_accept": target_accept,
+        "concentration": concentration,
+        "smoothing": fit._smoothing,
+        "seed": whole("seed", seed),
+    }
+    with running(threads, progress) as job:
+        found = Draws(fit, fit._data, options, job)
+    if faults := found._faults():
+        warnings.warn(". Also, ".join(faults), ConvergenceWarning, stacklevel=2)
+    return found
+
+
+def sample_prior(draws: Draws, *, threads: int | None = None, progress: Progress = None) -> Draws:
+    """As many draws again, from the prior that is behind these."""
+    require_draws(draws)
+    with running(threads, progress) as job:
+        return Draws(draws.fit, None, draws._options, job)
+
+
+def require_draws(draws: object) -> None:
+    if not isinstance(draws, Draws):
+        raise ModelError(f"expected the result of sample_posterior, got {type(draws).__name__}")

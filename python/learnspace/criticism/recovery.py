@@ -1,0 +1,161 @@
+"""Recovery studies: simulate, fit again, and see how near the estimates come."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from os import cpu_count
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .._constraints import as_mapping
+from .._runtime import Progress, running, whole
+from ..assess.assessment import model_for_new_people
+from ..assess.study import design_study
+from ..errors import ConvergenceWarning, DataError, ModelError
+from ..fit import _tail
+from ..responses import Responses
+from ..static import StaticModel
+from ._case import Subject
+
+_ERROR = pl.col("estimate") - pl.col("truth")
+_MEASURES = {
+    "bias": _ERROR.mean(),
+    "rmse": (_ERROR**2).mean().sqrt(),
+    "coverage": pl.col("truth").is_between("lower", "upper").mean(),
+    "width": (pl.col("upper") - pl.col("lower")).mean(),
+    "with_interval": pl.col("lower").is_not_null().mean(),
+    "converged": pl.col("converged").mean(),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Recovery:
+    """How well parameters are recovered at each sample size `n`.
+
+    The tables give the `bias` and the root mean squared error (`rmse`) of all estimates, the
+    `coverage` and mean `width` of the intervals, the share of estimates that have one
+    (`with_interval`), and the share of fits that `converged`.
+
+    Attributes:
+        estimates: A row for each `n`, `replicate` and parameter that is not fixed.
+    """
+
+    estimates: pl.DataFrame
+
+    @cached_property
+    def parameters(self) -> pl.DataFrame:
+        """A row for each sample size and parameter."""
+        labels = pl.col("parameter", "item", "truth").first()
+        rows = self.estimates.group_by("n", "position", maintain_order=True)
+        return rows.agg(labels, **_MEASURES).drop("position")
+
+    def summary(self) -> pl.DataFrame:
+        """A row for each sample size and kind of `parameter`, such as `slip`."""
+        return self.estimates.group_by("n", "parameter", maintain_order=True).agg(**_MEASURES)
+
+    def people_needed(self, rmse: float, parameters: Iterable[str] | None = None) -> int | None:
+        """The least size studied from which on no parameter of these kinds has a larger `rmse`."""
+        table = self.parameters
+        if parameters is not None:
+            kinds = [parameters] if isinstance(parameters, str) else list(parameters)
+            if not kinds or not set(kinds) <= set(table["parameter"]):
+                known = table["parameter"].unique(maintain_order=True).to_list()
+                raise ModelError(f"parameters must be among {known}, got {kinds}")
+            table = table.filter(pl.col("parameter").is_in(kinds))
+        worst = table.group_by("n").agg(pl.max("rmse")).sort("n")
+        enough = worst.filter(pl.col("rmse").cum_max(reverse=True) <= rmse)["n"]
+        return int(enough[0]) if len(enough) else None
+
+
+def _simulate(
+    model: StaticModel, n: int, design: Mapping[str, Any] | None, seed: int, threads: int | None
+) -> Responses:
+    """`n` people in each group."""
+    frames, is_log = [], design is not None
+    for group in model.groups or [None]:
+        if design is None:
+            frame = model.simulate(n, seed, group=group, threads=threads)
+        else:
+            study = design_study(
+                model, n, seed=seed + len(frames), group=group, threads=threads, progress=False, **design
+            )
+            frame = study.log.with_columns(pl.col("person") + n * len(frames))
+        frames.append(frame if group is None else frame.with_columns(group=pl.lit(group)))
+    has_unsure = "dont_know" in model._labels["parameter"]
+    options: dict[str, Any] = {
+        "group": "group" if model.groups else None,
+        "dont_know": 2 if has_unsure else None,
+        "threads": threads,
+    }
+    if is_log:
+        sizes = {item: len(levels) for item, levels in model._levels.items()}
+        return Responses.from_long(pl.concat(frames), categories=sizes, **options)
+    return Responses(pl.concat(frames), model.items, categories=model._levels, **options)
+
+
+def recovery_study(
+    model: Subject,
+    sizes: Iterable[int],
+    replicates: int = 100,
+    *,
+    design: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress = None,
+    **options: Any,
+) -> Recovery:
+    """Simulates samples of each size from a model, fits it to each, and compares with the truth.
+
+    Args:
+        model: The truth: a `Blim`, a `Network`, or a fit of one, whose `predictive` model is used.
+        sizes: The numbers of people, in each group if there are groups.
+        replicates: The samples of each size, which are fitted in parallel.
+        design: Arguments of `Assessment`, if people take an adaptive test and not every item.
+        level: That of the intervals, which are those of `Fit.standard_errors`.
+        seed: Seeds the samples.
+        threads: The number of threads. The result does not depend on it.
+        progress: `True` or `False` for a bar, or a function that is told the fits so far.
+        **options: Arguments of `fit`, such as `starts` or `fixed`. The first start is the truth.
+    """
+    truth = model_for_new_people(model)
+    _tail(level)
+    if not isinstance(sizes, Iterable) or not (sizes := sorted({whole("size", n, 1) for n in sizes})):
+        raise ModelError(f"sizes must be a collection of numbers of people, got {sizes!r}")
+    jobs = [(n, at) for n in sizes for at in range(whole("replicates", replicates, 2))]
+    whole("seed", seed)
+
+    def refit(job: tuple[int, int]) -> pl.DataFrame:
+        own_seed = int(np.random.default_rng([seed, *job]).integers(2**62))
+        responses = _simulate(truth, job[0], design, own_seed, threads)
+        start, notes = truth._for_fitting(responses, as_mapping(options.get("fixed")))
+        fit = truth.fit(responses, threads=threads, progress=False, **options)
+        table = fit.standard_errors(level, progress=False).with_row_index("position")
+        table = table.with_columns(truth=start._values, converged=fit.converged)
+        # A note means that the prior is fitted in another form, which has no true values.
+        is_known = ~start._labels["is_prior"] | (not notes)
+        return table.filter(is_known, pl.col("status") != "fixed").select(
+            pl.lit(job[0]).alias("n"), pl.lit(job[1]).alias("replicate"), pl.all()
+        )
+
+    tables = []
+    with running(threads, progress, "fits") as (workers, report), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        pool = ThreadPoolExecutor(workers or cpu_count())
+        try:
+            for table in pool.map(refit, jobs):
+                tables.append(table)
+                if report is not None:
+                    report(len(tables))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    estimates = pl.concat(tables)
+    if estimates.is_empty():
+        raise DataError("every parameter is fixed, so there is nothing to recover")
+    return Recovery(estimates)

@@ -1,0 +1,150 @@
+//! Posterior predictive checks: statistics of the real answers and of replicates, draw by draw.
+
+use rand::RngExt;
+use rayon::prelude::*;
+
+use super::predict::{PEARSON, SUMS, by_item};
+use super::residuals::{dimensionality, n_pairs, pair};
+use super::{Part, Selection, totals};
+use crate::model::{Design, Model};
+use crate::runtime::{Control, random};
+use crate::{Result, add_scaled, error::fail};
+
+/// The most values in one check.
+const MAX_VALUES: usize = 1 << 27;
+
+/// A measure of some answers. A value is NaN where the answers leave it undefined.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Statistic {
+    /// Each item's mean score.
+    ProportionCorrect,
+    /// Each item's mean squared Pearson residual, about the prediction from the other answers.
+    Pearson,
+    /// Each item's correlation with the person's mean score on the other items.
+    PointBiserial,
+    /// Each pair's odds ratio, with a half added to every cell.
+    OddsRatio,
+    /// The generalised dimensionality discrepancy.
+    Gddm,
+}
+
+/// Hands `visit` each pattern's weight, and for each item in it the answers and their total score.
+fn for_each_pattern(
+    design: &Design,
+    parts: &[Part],
+    mut visit: impl FnMut(f64, &[(u32, f64, f64)]),
+) {
+    let mut scores = Vec::new();
+    for (_, data) in parts {
+        for pattern in data.weighted_patterns() {
+            scores.clear();
+            data.for_each_answer(pattern as usize, |answer| {
+                let (n, sum) = totals(design, data, answer);
+                scores.push((answer.item, n, sum));
+            });
+            visit(data.weights()[pattern as usize], &scores);
+        }
+    }
+}
+
+fn proportions(design: &Design, parts: &[Part]) -> Vec<f64> {
+    let mut sums = vec![[0.0; 2]; design.items.len()];
+    for_each_pattern(design, parts, |weight, scores| {
+        for &(item, n, sum) in scores {
+            add_scaled(&mut sums[item as usize], weight, &[n, sum]);
+        }
+    });
+    sums.iter().map(|[n, sum]| sum / n).collect()
+}
+
+fn point_biserials(design: &Design, parts: &[Part]) -> Vec<f64> {
+    let mut sums = vec![[0.0; 6]; design.items.len()];
+    for_each_pattern(design, parts, |weight, scores| {
+        let (all, total) = scores.iter().fold((0.0, 0.0), |(n, sum), own| (n + own.1, sum + own.2));
+        for &(item, n, sum) in scores.iter().filter(|_| scores.len() > 1) {
+            let (x, y) = (sum / n, (total - sum) / (all - n));
+            add_scaled(&mut sums[item as usize], weight, &[1.0, x, y, x * x, x * y, y * y]);
+        }
+    });
+    let correlation = |&[n, x, y, xx, xy, yy]: &[f64; 6]| {
+        let spreads = [xx - x * x / n, yy - y * y / n];
+        match spreads.iter().all(|&spread| spread > 1e-12 * n) {
+            true => (xy - x * y / n) / (spreads[0] * spreads[1]).sqrt(),
+            false => f64::NAN,
+        }
+    };
+    sums.iter().map(correlation).collect()
+}
+
+fn odds_ratios(design: &Design, parts: &[Part]) -> Result<Vec<f64>> {
+    let mut tables = vec![[0.5; 4]; n_pairs(design)?];
+    for_each_pattern(design, parts, |weight, scores| {
+        for (at, &(later, n, sum)) in scores.iter().enumerate() {
+            for &(earlier, other_n, other_sum) in &scores[..at] {
+                let (x, y) = (sum / n, other_sum / other_n);
+                let cells = [x * y, (1.0 - x) * (1.0 - y), x * (1.0 - y), (1.0 - x) * y];
+                add_scaled(&mut tables[pair(later, earlier)], weight, &cells);
+            }
+        }
+    });
+    let ratio = |t: &[f64; 4]| if *t == [0.5; 4] { f64::NAN } else { t[0] * t[1] / (t[2] * t[3]) };
+    Ok(tables.iter().map(ratio).collect())
+}
+
+impl Statistic {
+    /// Its values for some answers: one, or one for each item, or one for each pair.
+    pub fn of(self, model: &Model, parts: &[Part], control: &Control) -> Result<Vec<f64>> {
+        let design = model.design();
+        Ok(match self {
+            Self::ProportionCorrect => proportions(design, parts),
+            Self::Pearson => {
+                let sums = by_item(model, parts, 1, control)?;
+                sums.chunks(SUMS.len()).map(|sums| sums[PEARSON] / sums[0]).collect()
+            }
+            Self::PointBiserial => point_biserials(design, parts),
+            Self::OddsRatio => odds_ratios(design, parts)?,
+            Self::Gddm => vec![dimensionality(model, parts, control)?],
+        })
+    }
+}
+
+/// For each of the `draws` of a model's values, the `statistics` of the real answers and those of
+/// a replicate, each one after the other.
+pub fn check(
+    (model, parts): (&Model, &[Part]),
+    draws: &[&[f64]],
+    (statistics, selection): (&[Statistic], &Selection),
+    seed: u64,
+    control: &Control,
+) -> Result<Vec<[Vec<f64>; 2]>> {
+    let first = statistics.iter().map(|statistic| statistic.of(model, parts, control));
+    let first = first.collect::<Result<Vec<_>>>()?;
+    let len: usize = first.iter().map(Vec::len).sum();
+    if len.saturating_mul(draws.len()) > MAX_VALUES {
+        fail!(
+            TooLarge,
+            "{len} statistics for each of {} draws pass the limit of {MAX_VALUES} values; take \
+             fewer draws or leave out the odds ratios",
+            draws.len()
+        );
+    }
+    let both = |(index, values): (usize, &&[f64])| {
+        let model = Model::with_values(model.design().clone(), values.to_vec())?;
+        let seed = random(seed, index as u64).random();
+        let replicate = parts.iter().map(|part| selection.replicate(&model, part, seed, control));
+        let replicate = replicate.collect::<Result<Vec<_>>>()?;
+        let (mut observed, mut replicated) = (Vec::new(), Vec::new());
+        for (statistic, first) in statistics.iter().zip(&first) {
+            match statistic {
+                Statistic::Pearson | Statistic::Gddm => {
+                    observed.extend(statistic.of(&model, parts, control)?)
+                }
+                _ => observed.extend(first),
+            }
+            replicated.extend(statistic.of(&model, &replicate, control)?);
+        }
+        Ok([observed, replicated])
+    };
+    draws.par_iter().enumerate().map(both).collect()
+}
