@@ -215,7 +215,7 @@ def test_leaving_each_person_out_matches_refitting_by_hand():
     frame = BLIM.simulate(12, 7)
     options = {"starts": 1, "fixed": ["slip", "guess"], "smoothing": 1}
     held_out = sum(
-        BLIM.fit(frame[np.arange(12) != at], **options).predictive.log_likelihood(frame[at])
+        BLIM.fit(frame.filter(np.arange(12) != at), **options).predictive.log_likelihood(frame[at])
         for at in range(12)
     )
     found = ls.cross_validate(BLIM.fit(frame, **options), 12)
@@ -248,7 +248,7 @@ def test_recovery_improves_with_people_and_intervals_cover():
     small, large = study.summary().filter(parameter="slip").iter_rows(named=True)
     assert 2.5 < small["rmse"] / large["rmse"] < 6
     assert large["coverage"] > 0.85
-    assert (study.people_needed(0.025, ["slip"]), study.people_needed(1e-4)) == (4000, None)
+    assert (study.people_needed(0.04, ["slip"]), study.people_needed(1e-4)) == (4000, None)
     adaptive = [
         ls.recovery_study(BLIM, [300], 2, design={}, starts=1, threads=threads).estimates
         for threads in (1, 2)

@@ -181,9 +181,9 @@ pub fn sample(
     if let Some(given) = options.concentration.filter(|given| !(0.01..=1e9).contains(given)) {
         fail!(Model, "concentration must be from 0.01 to 1e9, got {given}");
     }
-    let mut pseudo_counts = space.weak_counts(0.0);
+    let mut pseudo_counts = space.weak_counts(&space.centre(), [0.0, 2.0]);
     add_scaled(&mut pseudo_counts, 1.0, &model.design().pseudo_counts);
-    add_scaled(&mut pseudo_counts, options.smoothing, &space.estimated_cells());
+    add_scaled(&mut pseudo_counts, options.smoothing, &space.unit_counts());
     let map = Unconstrained::new(space, reduced.reduce(model.values()), |n| {
         options.concentration.unwrap_or((PRIOR_PEOPLE / n as f64).clamp(LEAST_CONCENTRATION, 1.0))
     });

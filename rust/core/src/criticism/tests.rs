@@ -25,7 +25,8 @@ fn the_samplers_gradient_matches_differences() {
         let answers = Arc::new(model.simulate_responses(50, 0, 1, control).unwrap());
         let data = &Data::new(model.design(), [(0, answers)]).unwrap();
         let reduced = model.design().space.constrain(&constraints).unwrap();
-        let (space, pseudo_counts) = (&reduced.space, &reduced.space.weak_counts(0.0));
+        let space = &reduced.space;
+        let pseudo_counts = &space.weak_counts(&space.centre(), [0.0, 2.0]);
         let map = &Unconstrained::new(space, reduced.reduce(model.values()), |_| 0.7);
         let mut density =
             Density { objective: Objective { space, data, pseudo_counts, control }, map };
