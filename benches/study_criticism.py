@@ -7,10 +7,9 @@ import sys
 import warnings
 from collections import defaultdict
 
+import learnspace as ls
 import numpy as np
 import polars as pl
-
-import learnspace as ls
 
 ITEMS = list("abcdefghij")
 LINKS = ["ab", "bc", "cd", "ae", "ef", "fg", "bh", "eh", "hi", "ij"]
@@ -19,13 +18,15 @@ TRUTH = ls.Blim(STRUCTURE, 0.1, 0.15, ls.SimpleLearning(0.75))
 PEOPLE, INSTANCES, CARELESS = 1000, 4, 100
 #: Up to 15 questions by information gain, with each instance at most once.
 DESIGN = {"instances": dict.fromkeys(ITEMS, range(INSTANCES)), "stop": ls.stop.Questions(15)}
-FAULTS = ["none", "stimulus", "instance", "item", "people"]
+FAULTS = ["none", "rare", "stimulus", "instance", "item", "people"]
 
 
 def chances(fault, states, random):
     """The chance of a right answer, by person, item and instance."""
     right = np.repeat(np.where(states, 0.9, 0.15)[:, :, None], INSTANCES, axis=2)
-    if fault == "stimulus":  # A quarter of the people misread what b and e share.
+    if fault == "rare":  # No fault, but errors so rare that a sample holds few.
+        right = np.where(right > 0.5, 0.96, 0.04)
+    elif fault == "stimulus":  # A quarter of the people misread what b and e share.
         right[np.ix_(random.random(PEOPLE) < 0.25, [1, 4])] = 0.15
     elif fault == "instance":  # One instance of b has a slip of 0.4.
         right[states[:, 1], 1, 0] = 0.6
@@ -79,6 +80,8 @@ def rates(kind, fault, seed, with_draws):
             table = check(fit)
             yield f"{check.__name__}: p < 0.05 without a fault", share(table, p_value < 0.05)
             yield f"{check.__name__}: any flag without a fault", table["flagged"].any()
+        elif fault == "rare":
+            yield f"{check.__name__}: any flag with rare errors", check(fit)["flagged"].any()
         elif fault == name:
             table = check(fit)
             yield f"{check.__name__}: {name} flagged", table.filter(is_planted)["flagged"].any()
@@ -94,7 +97,10 @@ def rates(kind, fault, seed, with_draws):
         extreme, statistic = (p_value - 0.5).abs() > 0.475, pl.col("statistic")
         if fault == "stimulus":
             yield "check_posterior: stimulus in odds ratio", share(check.filter(the_pair), extreme)
-            yield "check_posterior: stimulus in gddm", share(check.filter(statistic == "gddm"), extreme)
+            yield (
+                "check_posterior: stimulus in gddm",
+                share(check.filter(statistic == "gddm"), extreme),
+            )
             return
         for (name,), table in check.group_by("statistic", maintain_order=True):
             yield f"check_posterior: {name} without a fault", share(table, extreme)
@@ -103,13 +109,13 @@ def rates(kind, fault, seed, with_draws):
             yield "check_posterior: proportion_correct if not replayed", share(wrong, extreme)
 
 
-def main(samples=100, with_draws=10):
+def main(samples=80, with_draws=8):
     warnings.simplefilter("ignore", ls.ConvergenceWarning)
     kinds = ["complete", "gaps", "adaptive"]
     found = defaultdict(lambda: defaultdict(list))
     for kind in kinds:
         for fault in FAULTS:
-            for seed in range(samples if fault == "none" else samples // 4):
+            for seed in range(samples if fault in ("none", "rare") else samples // 4):
                 for name, rate in rates(kind, fault, seed, seed < with_draws):
                     found[name][kind].append(rate)
     print("| Rate |", " | ".join(kinds), "|")

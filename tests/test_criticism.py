@@ -2,20 +2,17 @@
 
 import itertools
 
+import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
-
-import learnspace as ls
+from scipy import optimize, stats
 
 ITEMS = list("abcde")
 STRUCTURE = ls.Structure.from_prerequisites([("a", "b"), ("b", "c"), ("a", "d"), ("d", "e")], ITEMS)
 STATES = STRUCTURE.states()
 BLIM = ls.Blim(STRUCTURE, np.linspace(0.05, 0.2, 5), 0.15, ls.SimpleLearning(0.7))
-QMATRIX = pl.DataFrame(
-    {"item": list("uvwxyz"), "s": [1, 1, 0, 0, 1, 1], "t": [0, 0, 1, 1, 1, 0]}
-)
+QMATRIX = pl.DataFrame({"item": list("uvwxyz"), "s": [1, 1, 0, 0, 1, 1], "t": [0, 0, 1, 1, 1, 0]})
 
 
 def ragged_log(model, n, seed):
@@ -75,7 +72,9 @@ def test_predictions_match_leaving_each_answer_out(slip):
             assert np.allclose(table[name], np.bincount(owner, values) / np.bincount(owner))
     errors = np.bincount(person, x - p)
     assert found.summary()["total_rmse"][0] == pytest.approx(np.sqrt(np.mean(errors**2)))
-    assert found.predictions()[0, item[0]] == pytest.approx(p[(person == 0) & (item == item[0])].mean())
+    assert found.predictions()[0, item[0]] == pytest.approx(
+        p[(person == 0) & (item == item[0])].mean()
+    )
     assert np.allclose(found.calibration(2)["observed"], [x[p < 0.5].mean(), x[p >= 0.5].mean()])
 
 
@@ -117,13 +116,25 @@ def test_pair_and_item_tests_match_sums_over_states():
         people = [answers for answers in twin.people if i in dict(answers)]
         u = np.array([twin.posterior(one) * twin.residual(one, i) @ features for one in people])
         rest = u[:, 0] - u[:, 1:] @ np.linalg.lstsq(u[:, 1:], u[:, 0])[0]
-        assert row["z"] == pytest.approx(rest.sum() / np.sqrt(rest @ rest))
+        stray = np.var([twin.posterior(one) @ features[:, 0] for one in people]) / 2
+        assert row["z"] == pytest.approx(rest.sum() / np.sqrt(rest @ rest + stray))
     assert np.allclose(table["p_value"], 2 * stats.norm.sf(table["z"].abs()))
     assert np.allclose(table["q_value"], stats.false_discovery_control(table["p_value"]))
 
 
-def test_instance_tests_match_a_quadratic_form():
-    log = ragged_log(BLIM, 300, 3)
+def deviance(features, labels):
+    def loss(at):
+        logit = at[0] + features @ at[1:]
+        return np.sum(np.logaddexp(0, logit) - labels * logit)
+
+    null = len(labels) * stats.entropy([labels.mean(), 1 - labels.mean()])
+    return 2 * (null - optimize.minimize(loss, np.zeros(3)).fun)
+
+
+def test_instance_tests_match_a_quadratic_form_and_a_logistic_regression():
+    is_odd = (pl.col("item") == "a") & (pl.col("instance") == 1) & (pl.col("person") < 120)
+    log = ragged_log(BLIM, 300, 3).with_columns(correct=pl.col("correct") & ~is_odd)
+    log = log.with_columns(pl.col("instance") % 2)
     twin = Twin(BLIM, log)
     slopes = np.array(
         [
@@ -133,7 +144,8 @@ def test_instance_tests_match_a_quadratic_form():
         ]
     )
     table = ls.check_instances(BLIM, ls.Responses.from_long(log, instance="instance"))
-    assert table.height == 15
+    assert table.height == 10
+    assert table.filter("flagged")["item"].to_list() == ["a", "a"]
     for row in table.iter_rows(named=True):
         own = (log["item"] == row["item"]).to_numpy()
         u, person = slopes[own] - slopes[own].mean(axis=0), log["person"].to_numpy()[own]
@@ -141,8 +153,14 @@ def test_instance_tests_match_a_quadratic_form():
         z = is_it - is_it.mean()
         mates = (person[:, None] == person) - np.eye(len(u))
         covariance = z @ z * u.T @ u / len(u) + z @ mates @ z * u.T @ mates @ u / mates.sum()
-        assert row["statistic"] == pytest.approx(z @ u @ np.linalg.solve(covariance, z @ u))
-        assert row["observed"] - row["expected"] == pytest.approx(slopes[own][is_it].sum(axis=1).mean())
+        statistic = z @ u @ np.linalg.solve(covariance, z @ u)
+        if statistic > 5:
+            unclustered = z @ u @ np.linalg.solve(z @ z * u.T @ u / len(u), z @ u)
+            statistic = np.clip(deviance(u, is_it) * statistic / unclustered, 5, statistic)
+        assert row["statistic"] == pytest.approx(statistic, rel=1e-5)
+        assert row["observed"] - row["expected"] == pytest.approx(
+            slopes[own][is_it].sum(axis=1).mean()
+        )
 
 
 def test_a_miskeyed_instance_is_flagged_and_its_siblings_are_not():
@@ -153,6 +171,19 @@ def test_a_miskeyed_instance_is_flagged_and_its_siblings_are_not():
     assert ls.check_instances(fit).filter("flagged").select("item", "instance").rows() == [("b", 1)]
 
 
+def test_rare_errors_raise_few_false_alarms():
+    model, flags = ls.Blim(STRUCTURE, 0.03, 0.03, ls.SimpleLearning(0.7)), []
+    for seed in range(30):
+        log = ragged_log(model, 1000, seed).with_columns(instance=pl.int_range(pl.len()) % 29)
+        few = model.fit(model.simulate(200, seed), starts=1)
+        tables = (
+            ls.check_instances(model, ls.Responses.from_long(log, instance="instance")),
+            ls.check_items(few),
+        )
+        flags.append([table["flagged"].any() for table in tables])
+    assert np.sum(flags, axis=0).max() <= 4
+
+
 def test_a_shared_stimulus_and_a_wrong_q_entry_come_first():
     network = ls.Network.from_qmatrix(QMATRIX)
     frame = network.simulate(3000, 5)
@@ -161,7 +192,10 @@ def test_a_shared_stimulus_and_a_wrong_q_entry_come_first():
     first = ls.check_pairs(network.fit(shared, starts=1)).row(0, named=True)
     assert ({first["item"], first["other"]}, first["flagged"]) == ({"u", "w"}, True)
     wrong = ls.Network.from_qmatrix(QMATRIX.with_columns(t=pl.Series([0, 0, 1, 1, 0, 0])))
-    assert ls.check_items(wrong.fit(frame, starts=1)).select("item", "flagged").row(0) == ("y", True)
+    assert ls.check_items(wrong.fit(frame, starts=1)).select("item", "flagged").row(0) == (
+        "y",
+        True,
+    )
 
 
 def test_tests_keep_their_level_on_adaptive_logs():
@@ -174,7 +208,9 @@ def test_tests_keep_their_level_on_adaptive_logs():
     assert len(p_values) > 150
     assert 0.01 < np.mean(np.array(p_values) < 0.05) < 0.09
     test = ls.Assessment(BLIM, **design)
-    assert 0.02 < (ls.check_people(BLIM, responses, selection=test)["p_value"] <= 0.05).mean() < 0.08
+    assert (
+        0.02 < (ls.check_people(BLIM, responses, selection=test)["p_value"] <= 0.05).mean() < 0.08
+    )
     with pytest.raises(ls.DataError, match="give away"):
         ls.predictive_fit(BLIM, responses, selection=test)
     with pytest.raises(ls.DataError, match="how the questions were chosen"):
@@ -202,7 +238,9 @@ def test_person_fit_and_chi_squared_match_the_table_of_all_patterns():
 def test_mutual_information_matches_the_joint_table():
     prior, right = BLIM.state_probabilities(), np.where(STATES, 1 - BLIM.slip, BLIM.guess)
     for answers in itertools.product([False, True], repeat=2):
-        x, y = (np.where(kind, right, STATES)[:, at] for kind, at in zip(answers, (2, 3), strict=True))
+        x, y = (
+            np.where(kind, right, STATES)[:, at] for kind, at in zip(answers, (2, 3), strict=True)
+        )
         joint = (np.array([1 - x, x]) * prior) @ np.array([1 - y, y]).T
         bits = stats.entropy(joint.ravel(), np.outer(joint.sum(1), joint.sum(0)).ravel(), base=2)
         assert ls.mutual_information(BLIM, "c", "d", answers=answers) == pytest.approx(bits)

@@ -2,15 +2,14 @@
 
 import itertools
 
+import learnspace as ls
 import matplotlib
 import numpy as np
 import polars as pl
 import pytest
-from matplotlib import pyplot
-
-import learnspace as ls
 from learnspace.criticism import plots
 from learnspace.criticism._convergence import diagnose
+from matplotlib import pyplot
 
 matplotlib.use("agg")
 ITEMS = list("abcde")
@@ -48,14 +47,21 @@ def test_ordered_rates_match_a_grid():
     right = 0.3 * guess + 0.7 * (1 - slip)
     prior = (slip * guess) ** 0.36 * ((1 - slip) * (1 - guess)) ** 1.64 * (slip + guess < 1)
     draws = ls.sample_posterior(fit, 2000, target_accept=0.95)
-    for found, density in ((draws, prior * right**2 * (1 - right) ** 3), (ls.sample_prior(draws), prior)):
+    for found, density in (
+        (draws, prior * right**2 * (1 - right) ** 3),
+        (ls.sample_prior(draws), prior),
+    ):
         expected = [np.average(rate, weights=density) for rate in (slip, guess)]
         assert np.allclose(found.summary()["mean"][:2], expected, atol=0.012)
 
 
 def test_a_networks_draws_agree_with_its_standard_errors():
-    qmatrix = pl.DataFrame({"item": list("tuvwxyz"), "s": [1, 1, 1, 0, 0, 0, 1], "r": [0, 0, 0, 1, 1, 1, 1]})
-    network = ls.Network.from_qmatrix(qmatrix, {"z": "gdina", "t": "llm"} | dict.fromkeys("uvwxy", "dina"))
+    qmatrix = pl.DataFrame(
+        {"item": list("tuvwxyz"), "s": [1, 1, 1, 0, 0, 0, 1], "r": [0, 0, 0, 1, 1, 1, 1]}
+    )
+    network = ls.Network.from_qmatrix(
+        qmatrix, {"z": "gdina", "t": "llm"} | dict.fromkeys("uvwxy", "dina")
+    )
     fit = network.fit(network.simulate(5000, 3), starts=1)
     errors, table = fit.standard_errors(), ls.sample_posterior(fit, **QUICK).summary()
     assert ((table["mean"] - errors["estimate"]).abs() / errors["se"]).max() < 0.6
@@ -117,7 +123,9 @@ def test_an_adaptive_log_is_replayed_or_refused():
     with pytest.raises(ls.DataError, match="selection="):
         ls.check_posterior(draws)
     replayed, kept = (
-        ls.check_posterior(draws, ["proportion_correct"], selection=selection, n=40).table["p_value"]
+        ls.check_posterior(draws, ["proportion_correct"], selection=selection, n=40).table[
+            "p_value"
+        ]
         for selection in (ls.Assessment(BLIM, **design), "fixed")
     )
     assert replayed.is_between(0.025, 0.975).all()
@@ -128,7 +136,9 @@ def test_each_plot_draws_its_numbers_on_the_given_axes(draws):
     fit = draws.fit
     items, pairs, predicted = ls.check_items(fit), ls.check_pairs(fit), ls.predictive_fit(fit)
     check, axes = ls.check_posterior(draws, ["odds_ratio"], n=20), pyplot.subplots(6)[1]
-    assert [bar.get_width() for bar in plots.item_fit(items, ax=axes[0]).patches[1:]] == list(items["z"])
+    assert [bar.get_width() for bar in plots.item_fit(items, ax=axes[0]).patches[1:]] == list(
+        items["z"]
+    )
     assert plots.residuals(pairs, ax=axes[1]).images[0].get_array().max() == pairs["z"].max()
     points = plots.calibration(predicted, ax=axes[2]).lines[1].get_ydata()
     assert np.allclose(points, predicted.calibration()["observed"])

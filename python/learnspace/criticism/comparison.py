@@ -74,8 +74,8 @@ def _cross_validate(
     weights, rows = responses.weights, []
     for fold, held in enumerate(_split(weights, folds, whole("seed", seed))):
         rest, test = _reweighted(responses, (weights - held).clip(0)), _reweighted(responses, held)
-        settings = (fit.method, json.loads(fit._constraints), fit._smoothing, fit._options, [])
-        model = Fit(fit._start, rest, *settings, run(threads)).predictive
+        settings = (fit.method, json.loads(fit._constraints), fit._smoothing, fit._options)
+        model = Fit(fit._start, rest, *settings, [], run(threads)).predictive
         rows.append((fold, _n_answers(test), model.log_likelihood(test, threads=threads)))
     table = pl.DataFrame(rows, ["fold", "n_answers", "log_likelihood"], orient="row")
     if (table["n_answers"] == 0).any():

@@ -59,10 +59,16 @@ class Draws:
         """A distinct name for each parameter, such as `slip[add]`."""
         labels = self.fit.model._named_labels()
         owner = pl.concat_str(pl.exclude("parameter"), separator=", ", ignore_nulls=True)
-        name = pl.when(owner == "").then("parameter").otherwise(pl.format("{}[{}]", "parameter", owner))
+        name = (
+            pl.when(owner == "")
+            .then("parameter")
+            .otherwise(pl.format("{}[{}]", "parameter", owner))
+        )
         plain = pl.col("name")
         numbered = pl.format("{}[{}]", plain, pl.int_range(pl.len()).over(plain))
-        named = labels.select(name=name).select(pl.when(plain.is_unique()).then(plain).otherwise(numbered))
+        named = labels.select(name=name).select(
+            pl.when(plain.is_unique()).then(plain).otherwise(numbered)
+        )
         return tuple(named.to_series())
 
     def _faults(self) -> list[str]:
@@ -84,8 +90,8 @@ class Draws:
         return not self._faults()
 
     def summary(self, level: float = 0.95) -> pl.DataFrame:
-        """Each parameter's `mean`, `sd`, central interval (`lower`, `upper`), effective sample sizes
-        (`ess_bulk`, `ess_tail`) and `r_hat`. A fixed parameter has no diagnostics."""
+        """Each parameter's `mean`, `sd`, central interval (`lower`, `upper`), effective sample
+        sizes (`ess_bulk`, `ess_tail`) and `r_hat`. A fixed parameter has no diagnostics."""
         lower, upper = np.quantile(self._flat, [_tail(level), 1 - _tail(level)], axis=0)
         table = self.fit.model._named_labels().with_columns(
             mean=self._flat.mean(axis=0),
@@ -147,8 +153,8 @@ def sample_posterior(
 ) -> Draws:
     """Draws a fit's parameters from their posterior with the No-U-Turn sampler.
 
-    The chains start around the estimates, and keep to the fit's fixed values, bounds and ties. Unless
-    they converge, this warns with `ConvergenceWarning`.
+    The chains start around the estimates, and keep to the fit's fixed values, bounds and ties.
+    Unless they converge, this warns with `ConvergenceWarning`.
 
     Args:
         fit: A fit of a `Blim` or a `Network`.

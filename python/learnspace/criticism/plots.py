@@ -27,10 +27,14 @@ _PLAIN, _ODD, _FAINT = "#1f5f99", "#c8401e", "#b5b5b5"
 _MOST = 40
 
 
-def _name_ticks(axis: Axis, names: Sequence[str], rotation: int = 0) -> None:
-    step = -(-len(names) // _MOST) or 1
+def _name_ticks(
+    axis: Axis, names: Sequence[str], rotation: int = 0, starts: Sequence[int] = (0,)
+) -> None:
+    """Writes as many of the names as fit, once from each of the `starts`."""
+    step = -(-len(names) * len(starts) // _MOST) or 1
     labels = [literal(name if len(name) <= 32 else name[:31] + "…") for name in names[::step]]
-    axis.set_ticks(range(0, len(names), step), labels, rotation=rotation, fontsize=8)
+    places = [start + at for start in starts for at in range(0, len(names), step)]
+    axis.set_ticks(places, labels * len(starts), rotation=rotation, fontsize=8)
 
 
 def _rows(ax: Axes | None, names: Sequence[str]) -> Axes:
@@ -81,10 +85,15 @@ def replicated_responses(
     for left, scores in ((0, real), (len(items) + gap, made)):
         extent = (left - 0.5, left + len(items) - 0.5, 100, 0)
         image = ax.imshow(
-            _ranked(scores, rows)[:, order], "viridis", vmin=0, vmax=1, extent=extent, aspect="auto", interpolation="nearest"
+            _ranked(scores, rows)[:, order],
+            "viridis",
+            vmin=0,
+            vmax=1,
+            extent=extent,
+            aspect="auto",
+            interpolation="nearest",
         )
-    names = [items[at] for at in order]
-    _name_ticks(ax.xaxis, [*names, *[""] * gap, *names], 90)
+    _name_ticks(ax.xaxis, [items[at] for at in order], 90, (0, len(items) + gap))
     for middle, title in ((0.24, "Observed"), (0.76, "Replicated")):
         ax.text(middle, 1.02, title, transform=ax.transAxes, ha="center")
     ax.set(xlim=(-0.5, 2 * len(items) + gap - 0.5), ylabel="People, from the highest score (%)")
@@ -106,7 +115,7 @@ def item_fit(table: pl.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 
 def residuals(table: pl.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """The `z` of `check_pairs` among the 40 items of the most doubtful pairs. Dots mark the flagged."""
+    """The `z` of `check_pairs` among the 40 items of the worst pairs. Dots mark flags."""
     table = _tested(table, {"item", "other", "z", "flagged"}, "check_pairs")
     both = table.select("item", "other").to_numpy().ravel()
     names = sorted(pl.Series(both, dtype=pl.String).unique(maintain_order=True).head(_MOST))
@@ -138,11 +147,12 @@ def posterior_check(
     name = pl.concat_str("item", "other", separator=", ", ignore_nulls=True)
     ax, places = _rows(ax, table.select(name).to_series().to_list()), range(table.height)
     ax.hlines(places, table["lower"], table["upper"], _FAINT, linewidth=5, label="Replicated")
-    colours = np.where(table.select(extremity > 0.475).to_series(), _ODD, _PLAIN)
+    colours = np.where(table["observed"].is_between(table["lower"], table["upper"]), _PLAIN, _ODD)
     ax.scatter(table["observed"], places, s=20, color=colours, zorder=3, label="Observed")
     ax.set(xlabel=statistic.replace("_", " "))
     if statistic == "odds_ratio":
-        ax.set_xscale("log")
+        ax.set_xscale("log", base=2)
+        ax.xaxis.set_major_formatter("{x:g}")
     _legend_above(ax)
     return ax
 
@@ -179,10 +189,17 @@ def prior_and_posterior(
 
 
 def calibration(
-    source: PredictiveFit | Study, bins: int = 10, *, item: str | None = None, ax: Axes | None = None
+    source: PredictiveFit | Study,
+    bins: int = 10,
+    *,
+    item: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Observed against predicted, for the answers of `predictive_fit`, those to one `item`, or the
-    mastery of a `design_study`. Bars are 95% Wilson intervals that take the cases as independent."""
+    mastery of a `design_study`.
+
+    Bars are 95% Wilson intervals that take the cases as independent.
+    """
     if isinstance(source, PredictiveFit):
         table, what = source.calibration(bins, item), "score"
     elif isinstance(source, Study) and item is None:

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from .._constraints import as_mapping
+from .._frames import level_numbers
 from .._runtime import Progress, running, whole
 from ..assess.assessment import model_for_new_people
 from ..assess.study import design_study
@@ -73,30 +74,40 @@ class Recovery:
         return int(enough[0]) if len(enough) else None
 
 
+def _adaptive_log(model: StaticModel, n: int, **options: Any) -> pl.DataFrame:
+    """The log of a design study, with answers as the numbers that name their levels."""
+    log = design_study(model, n, progress=False, **options).log
+    codes = [
+        (item, position, number)
+        for item, levels in model._levels.items()
+        for position, number in enumerate(level_numbers(levels))
+    ]
+    numbers = pl.DataFrame(codes, ["item", "correct", "number"], orient="row")
+    log = log.cast({"correct": pl.Int64})
+    log = log.join(numbers, ["item", "correct"], "left", maintain_order="left")
+    return log.with_columns(correct=pl.coalesce("number", "correct"))
+
+
 def _simulate(
     model: StaticModel, n: int, design: Mapping[str, Any] | None, seed: int, threads: int | None
 ) -> Responses:
     """`n` people in each group."""
-    frames, is_log = [], design is not None
-    for group in model.groups or [None]:
+    frames = []
+    for at, group in enumerate(model.groups or [None]):
         if design is None:
             frame = model.simulate(n, seed, group=group, threads=threads)
         else:
-            study = design_study(
-                model, n, seed=seed + len(frames), group=group, threads=threads, progress=False, **design
-            )
-            frame = study.log.with_columns(pl.col("person") + n * len(frames))
+            frame = _adaptive_log(model, n, seed=seed + at, group=group, threads=threads, **design)
+            frame = frame.with_columns(pl.col("person") + n * at)
         frames.append(frame if group is None else frame.with_columns(group=pl.lit(group)))
-    has_unsure = "dont_know" in model._labels["parameter"]
     options: dict[str, Any] = {
         "group": "group" if model.groups else None,
-        "dont_know": 2 if has_unsure else None,
+        "categories": model._levels,
         "threads": threads,
     }
-    if is_log:
-        sizes = {item: len(levels) for item, levels in model._levels.items()}
-        return Responses.from_long(pl.concat(frames), categories=sizes, **options)
-    return Responses(pl.concat(frames), model.items, categories=model._levels, **options)
+    if design is None:
+        return Responses(pl.concat(frames), model.items, **options)
+    return Responses.from_long(pl.concat(frames), **options)
 
 
 def recovery_study(
@@ -126,7 +137,9 @@ def recovery_study(
     """
     truth = model_for_new_people(model)
     _tail(level)
-    if not isinstance(sizes, Iterable) or not (sizes := sorted({whole("size", n, 1) for n in sizes})):
+    if not isinstance(sizes, Iterable) or not (
+        sizes := sorted({whole("size", n, 1) for n in sizes})
+    ):
         raise ModelError(f"sizes must be a collection of numbers of people, got {sizes!r}")
     jobs = [(n, at) for n in sizes for at in range(whole("replicates", replicates, 2))]
     whole("seed", seed)

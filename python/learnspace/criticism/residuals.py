@@ -43,10 +43,10 @@ def check_items(
 ) -> pl.DataFrame:
     """Item fit: does success depend on more than what the model says the item needs?
 
-    A row an item, the most doubtful first: the people who answered it (`n`), the `covariance` of its
-    residual with the score that their state promises on the other items, `z`, `p_value`, `q_value`,
-    and whether it is `flagged` at the false discovery rate `fdr`. A positive `z` means that stronger
-    learners do better than the model allows. An item needs 30 people to be tested.
+    A row an item, the most doubtful first: the people who answered it (`n`), the `covariance` of
+    its residual with the score that their state promises on the other items, `z`, `p_value`,
+    `q_value`, and whether it is `flagged` at the false discovery rate `fdr`. A positive `z` means
+    that stronger learners do better than the model allows. An item needs 30 people to be tested.
     """
     _check_rate(fdr)
     case = Case(model, responses, threads)

@@ -35,9 +35,10 @@ pub fn mutual_information(model: &Model, group: usize, first: Node, second: Node
     let mut factors = Factors::new(probes, vec![2; probes.count()]);
     let entropy = |chances: &[f64]| chances.iter().copied().map(surprise).sum::<f64>();
     let (mut overall, mut remaining) = (vec![0.0; other_table[0].len()], 0.0);
-    for value in 0..table[0].len() {
+    let column = |value| table.iter().map(|row: &Vec<f64>| row[value]).collect::<Vec<f64>>();
+    for likelihoods in (0..table[0].len()).map(column) {
         let finding = Answer { item: probe as u32, symbol: 1 };
-        let constant = factors.set(finding, |class| table[class][value].ln());
+        let constant = factors.set(finding, |class| likelihoods[class].ln());
         if let Some(given) = model.inference(group).one(&[finding], &factors, Want::MARGINALS) {
             let (chance, mut chances) =
                 ((given.log_evidence + constant).exp(), vec![0.0; overall.len()]);

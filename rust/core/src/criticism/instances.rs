@@ -12,11 +12,14 @@ use crate::check::chi_squared_tail;
 use crate::model::Model;
 use crate::responses::Log;
 use crate::runtime::Control;
-use crate::{Result, add_scaled, error::fail};
+use crate::{Result, add_scaled, dot, error::fail};
 
 /// An instance is left out of the comparisons of its siblings if its p-value, times their number,
 /// is below this. It would otherwise make them all look odd.
 const SET_ASIDE: f64 = 0.01;
+/// A statistic above this is capped by the likelihood ratio. A few rare errors in one instance
+/// inflate the quadratic form, just as they do Pearson's χ² in a table with small counts.
+const TAIL: f64 = 5.0;
 
 /// One group's log.
 #[derive(Clone, Copy)]
@@ -89,6 +92,44 @@ fn outer([a, b]: [f64; 2]) -> [f64; 3] {
     [a * a, a * b, b * b]
 }
 
+/// The likelihood-ratio statistic of a logistic regression that tells the answers to `instance`,
+/// which are a `share` of all, from the other `rows` by their slopes.
+fn deviance(rows: &[Row], instance: u32, share: f64) -> f64 {
+    // The log-likelihood, its gradient, and the information, each with the intercept first.
+    let evaluate = |at: [f64; 3]| {
+        let mut sums = [0.0; 10];
+        for row in rows {
+            let ([a, b], y) = (row.slopes, f64::from(row.instance == instance));
+            let logit = at[0] + at[1] * a + at[2] * b;
+            let (odds, over) = ((-logit.abs()).exp(), logit.max(0.0));
+            let p = if logit > 0.0 { 1.0 } else { odds } / (1.0 + odds);
+            let (log, r, v) = (y * logit - over - odds.ln_1p(), y - p, p * (1.0 - p));
+            let terms = [log, r, r * a, r * b, v, v * a, v * b, v * a * a, v * a * b, v * b * b];
+            add_scaled(&mut sums, row.weight, &terms);
+        }
+        sums
+    };
+    let mut at = [(share / (1.0 - share)).ln(), 0.0, 0.0];
+    let mut sums = evaluate(at);
+    let (null, mut length) = (sums[0], 1.0);
+    for _ in 0..100 {
+        let [best, r, ra, rb, v, va, vb, vaa, vab, vbb] = sums;
+        let information = [vaa - va * va / v, vab - va * vb / v, vbb - vb * vb / v];
+        let gradient = [ra - r * va / v, rb - r * vb / v];
+        let [a, b] = [[1.0, 0.0], [0.0, 1.0]].map(|e| inverse_form(information, gradient, e).0);
+        let (step, mut there) = ([(r - va * a - vb * b) / v, a, b], at);
+        if dot(&step, &sums[1..4]) < 1e-7 {
+            break;
+        }
+        add_scaled(&mut there, length, &step);
+        match evaluate(there) {
+            found if found[0] > best => (at, sums, length) = (there, found, 1.0),
+            _ => length /= 4.0,
+        }
+    }
+    2.0 * (sums[0] - null)
+}
+
 /// The test of each instance among one item's `rows`, which are sorted by person and instance.
 fn compare(rows: &[Row]) -> Vec<(u32, f64, f64)> {
     let n: f64 = rows.iter().map(|row| row.weight).sum();
@@ -119,14 +160,19 @@ fn compare(rows: &[Row]) -> Vec<(u32, f64, f64)> {
         let singles = count * (1.0 - share);
         let doubles = mm - 2.0 * share * m_all + share * share * all_squared - singles;
         let mut covariance = alone.map(|sum| sum * singles / n);
+        let unclustered = inverse_form(covariance, [a, b], [a, b]).0.max(f64::MIN_POSITIVE);
         if n_pairs > 1e-6 * n {
             add_scaled(&mut covariance, doubles / n_pairs, &together);
         }
-        let (statistic, rank) = inverse_form(covariance, [a, b], [a, b]);
-        let p_value = chi_squared_tail(statistic, rank as f64)?;
-        (count.min(n - count) >= FEWEST).then_some((instance, statistic, p_value))
+        let (mut statistic, rank) = inverse_form(covariance, [a, b], [a, b]);
+        if statistic > TAIL {
+            let capped = deviance(rows, instance, share) * statistic / unclustered;
+            statistic = capped.clamp(TAIL, statistic);
+        }
+        Some((instance, statistic, chi_squared_tail(statistic, rank as f64)?))
     };
-    own.into_iter().filter_map(test).collect()
+    let tested = own.into_iter().filter(|(_, sums)| sums[0].min(n - sums[0]) >= FEWEST);
+    tested.filter_map(test).collect()
 }
 
 /// Tests one item's instances, setting the clearly odd ones aside one at a time.

@@ -215,24 +215,33 @@ pub(super) fn dimensionality(model: &Model, parts: &[Part], control: &Control) -
 
 /// Whether each item's residual goes with the score that the state promises on the other items.
 /// What a change in the item's own parameters could explain is taken out.
+///
+/// Where errors are rare, a sample can lack the very answers that make up the variance. So that of
+/// half a stray answer is added, by a person whose promise is as far from the mean as is typical.
 pub fn items(model: &Model, parts: &[Part], control: &Control) -> Result<Vec<Association>> {
-    const WIDTH: usize = 10;
+    const WIDTH: usize = 12;
     let n = model.design().items.len();
     let add = |tilts: &[Tilted], person: &Person, sums: &mut [f64]| {
         let evidence = tilts[0].evidence;
+        let promise = |weights: &[f64], item: u32| {
+            let term = |class: usize| weights[class] * evidence.moments[class].0;
+            let all: f64 = (0..evidence.moments.len()).map(term).sum();
+            (all - evidence.classes(item).map(term).sum::<f64>()) / (n - 1).max(1) as f64
+        };
         tilts[0].products(person, 0, |at, products| {
             let (item, [a, b]) = (person.answers[at].item, person.slopes[at]);
-            let term = |class: usize| products[class] * evidence.moments[class].0;
-            let all: f64 = (0..evidence.moments.len()).map(term).sum();
-            let t = (all - evidence.classes(item).map(term).sum::<f64>()) / (n - 1).max(1) as f64;
-            let terms: [_; WIDTH] = [1.0, t, a, b, t * t, t * a, t * b, a * a, a * b, b * b];
+            let (t, p) = (promise(products, item), promise(&person.marginals, item));
+            let terms: [_; WIDTH] =
+                [1.0, t, a, b, p, t * t, t * a, t * b, a * a, a * b, b * b, p * p];
             add_scaled(&mut sums[item as usize * WIDTH..], person.weight, &terms);
         });
     };
     let sums = sum_people((model, parts), (&[Term::Residual], n * WIDTH), control, add)?;
-    let test = |&[n, t, a, b, tt, ta, tb, aa, ab, bb]: &[f64; WIDTH]| {
+    let test = |&[n, t, a, b, p, tt, ta, tb, aa, ab, bb, pp]: &[f64; WIDTH]| {
         let explained = |by| inverse_form([aa, ab, bb], [ta, tb], by).0;
-        Association::new(n, t - explained([a, b]), tt - explained([ta, tb]))
+        let variance = tt - explained([ta, tb]);
+        let stray = if variance > 0.0 { (pp - p * p / n) / n / 2.0 } else { 0.0 };
+        Association::new(n, t - explained([a, b]), variance + stray)
     };
     Ok(sums.as_chunks().0.iter().map(test).collect())
 }
