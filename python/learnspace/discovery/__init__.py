@@ -1,3 +1,24 @@
 """Finding and repairing structures."""
 
-__all__: list[str] = []
+from .choice import Choice, choose_model
+from .correlations import skill_graph
+from .iita import ItemTree, item_tree_analysis
+from .links import check_prerequisites, suggest_prerequisites
+from .qmatrix import check_qmatrix
+from .query import ExpertQuestion, Query
+from .search import Search, search_prerequisites
+
+__all__ = [
+    "Choice",
+    "ExpertQuestion",
+    "ItemTree",
+    "Query",
+    "Search",
+    "check_prerequisites",
+    "check_qmatrix",
+    "choose_model",
+    "item_tree_analysis",
+    "search_prerequisites",
+    "skill_graph",
+    "suggest_prerequisites",
+]

@@ -1,0 +1,67 @@
+"""Score tests of changes to a fitted model, as tables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from .. import _core
+from .._frames import Frame
+from .._runtime import Run, to_json, whole
+from ..errors import DataError
+from ..responses import Responses
+from ..static import StaticModel
+
+#: A direction in which a model could change, as `discovery::Score` in the core reads it.
+Score: TypeAlias = dict[str, Any]
+#: Signed directions in which a change would show, and those that the model already has.
+Change: TypeAlias = tuple[list[tuple[int, Score]], list[Score]]
+
+#: With up to this many items or skills, every absent link is tested unless the caller says less.
+MAX_UNSCREENED = 32
+DEFAULT_CANDIDATES = 20
+
+
+class Evidence:
+    """A model with the answers that judge it."""
+
+    def __init__(self, model: StaticModel, responses: Responses | Frame, job: Run) -> None:
+        self._model, self._job = model._native, job
+        placed = model._placed(model._responses(responses, job[0]))
+        self._parts = [(group, part.core) for group, part in placed]
+        if not sum(core.total_weight() for _, core in self._parts):
+            raise DataError("there are no people in the responses")
+
+    def shortlist(
+        self, scores: list[Score], pairs: NDArray[np.intp], candidates: int | None, size: int
+    ) -> NDArray[np.intp]:
+        """The rows of `pairs` worth an exact test: those whose scores correlate most.
+
+        `size` is the number of passes that testing all would take.
+        """
+        if candidates is None:
+            candidates = len(pairs) if size <= MAX_UNSCREENED else DEFAULT_CANDIDATES
+        if whole("candidates", candidates) >= len(pairs) or not candidates:
+            return np.arange(min(candidates, len(pairs)))
+        ones, others = pairs.T.astype(np.uintp)
+        found = _core.score_correlations(
+            self._model, self._parts, to_json(scores), (ones, others), self._job
+        )
+        return np.argsort(-np.abs(found), kind="stable")[:candidates]
+
+    def table(self, names: pl.DataFrame, changes: Sequence[Change | None], n: int) -> pl.DataFrame:
+        """`names` with each change's evidence, the strongest first, out of `n` possible changes."""
+        specs = [{"directions": one[0], "nuisance": one[1]} for one in changes if one]
+        tests = iter(_core.score_tests(self._model, self._parts, to_json(specs), self._job))
+        rows = [(next(tests) if one else None) or (None, None) for one in changes]
+        found = pl.DataFrame(rows, {"z": pl.Float64, "p_value": pl.Float64}, orient="row")
+        holm = (pl.col("p_value") * (n - pl.int_range(pl.len()))).cum_max().clip(0, 1)
+        return (
+            names.hstack(found)
+            .sort("p_value", "z", descending=[False, True], nulls_last=True, maintain_order=True)
+            .with_columns(p_adjusted=holm)
+        )

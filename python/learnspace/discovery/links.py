@@ -1,0 +1,141 @@
+"""Which prerequisite is wrong, and which is missing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from .._frames import Frame
+from .._runtime import Progress, running
+from ..assess.assessment import model_for_new_people
+from ..blim import DEFAULT_LEVELS, Blim, SimpleLearning
+from ..errors import ModelError
+from ..fit import Fit
+from ..responses import Responses
+from ..structure import Structure
+from ._evidence import Change, Evidence, Score
+
+#: The most neighbours of a link whose parameters its test allows for.
+MAX_NEIGHBOURS = 8
+
+
+def _blim(fit: Fit[Blim] | Blim) -> Blim:
+    model = model_for_new_people(fit)
+    if not isinstance(model, Blim):
+        raise ModelError(
+            "this checks the structure of a Blim. For a Network, use check_qmatrix, or "
+            "search_prerequisites with qmatrix= for the links between its skills"
+        )
+    return model
+
+
+def _n_levels(model: Blim) -> int:
+    """The overall levels of a `SimpleLearning` prior, and 0 for any other."""
+    return 0 if isinstance(model._form, str) else int(model._form["simple_learning"]["levels"])
+
+
+def order_matrix(structure: Structure) -> NDArray[np.bool_]:
+    """Whether a row's item is the column's, or one of its prerequisites."""
+    order = np.eye(len(structure.items), dtype=bool)
+    for item, needed in enumerate(structure._native.necessary()):
+        order[needed, item] = True
+    return order
+
+
+class _Surroundings:
+    """The parameters near a pair of items, which could absorb a change between the two."""
+
+    def __init__(self, model: Blim) -> None:
+        self.links = model.structure._native.direct_prerequisites()
+        self._levels = _n_levels(model)
+        self._neighbours: list[list[int]] = [[] for _ in model.items]
+        for prerequisite, item in self.links:
+            self._neighbours[item].insert(0, prerequisite)
+            self._neighbours[prerequisite].append(item)
+
+    def of(self, pair: Iterable[int]) -> list[Score]:
+        pair = list(pair)
+        near = [other for at in pair for other in self._neighbours[at][: MAX_NEIGHBOURS // 2]]
+        scores: list[Score] = [{"success": [at, mastered]} for at in pair for mastered in (0, 1)]
+        scores += [
+            {"learn" if self._levels else "lowest": at} for at in dict.fromkeys(pair + near)
+        ]
+        return scores + [{"level": level} for level in range(1, self._levels)]
+
+
+def check_prerequisites(
+    fit: Fit[Blim] | Blim,
+    responses: Responses | Frame,
+    *,
+    threads: int | None = None,
+    progress: Progress = None,
+) -> pl.DataFrame:
+    """The structure's direct links with the evidence against each, the most doubtful first.
+
+    If a link is false, people who lack the prerequisite seem to guess the item too often, and
+    people who master the item seem to slip on the prerequisite too often. One pass over the
+    answers tests every link for that. They may have gaps and repeats, or come from adaptive tests.
+
+    Returns:
+        `prerequisite`, `item`, `z`, the one-sided `p_value`, and `p_adjusted`, which allows for
+        the number of links by Holm's method. All three are null if the answers cannot tell.
+    """
+    model = _blim(fit)
+    around = _Surroundings(model)
+    changes: list[Change] = [
+        (
+            [(1, {"success_at": [item, 0, needed, 0]}), (-1, {"success_at": [needed, 1, item, 1]})],
+            around.of((needed, item)),
+        )
+        for needed, item in around.links
+    ]
+    with running(threads, progress, "blocks") as job:
+        names = model.structure._pairs(around.links)
+        return Evidence(model, responses, job).table(names, changes, len(changes))
+
+
+def suggest_prerequisites(
+    fit: Fit[Blim] | Blim,
+    responses: Responses | Frame,
+    *,
+    candidates: int | None = None,
+    threads: int | None = None,
+    progress: Progress = None,
+) -> pl.DataFrame:
+    """Links that the structure lacks with the evidence for each, the strongest first.
+
+    The test asks whether an item is learned less often without another, given its own
+    prerequisites and the learner's overall level. Of the two, the one that is mastered more often
+    is taken as the prerequisite. That needs a `SimpleLearning` prior, so under any other the
+    structure is first fitted with one.
+
+    Args:
+        candidates: How many pairs get a test, which takes a pass for each prerequisite among
+            them. A screening pass picks them. By default all for up to 32 items, and else 20.
+
+    Returns:
+        The columns of `check_prerequisites`. `p_adjusted` allows for all unlinked pairs.
+    """
+    model = _blim(fit)
+    responses = model._responses(responses, threads)
+    if not _n_levels(model):
+        start = Blim(model.structure, prior=SimpleLearning(levels=DEFAULT_LEVELS))
+        model = start.fit(responses, starts=1, threads=threads, progress=progress).predictive
+    order, around = order_matrix(model.structure), _Surroundings(model)
+    nobody = Responses({item: [None] for item in model.items})
+    groups = [model.for_group(group) for group in model.groups] or [model]
+    mastery = sum((group.mastery(nobody)[0] for group in groups), np.zeros(len(order)))
+    pairs = np.argwhere(np.triu(~(order | order.T)))
+    pairs = np.where((mastery[pairs[:, 0]] < mastery[pairs[:, 1]])[:, None], pairs[:, ::-1], pairs)
+    with running(threads, progress, "blocks") as job:
+        evidence = Evidence(model, responses, job)
+        learning = [{"learn": at} for at in range(len(order))]
+        chosen = pairs[evidence.shortlist(learning, pairs, candidates, len(order))].tolist()
+        changes: list[Change] = [
+            ([(-1, {"lacking": [needed, learning[item]]})], around.of((needed, item)))
+            for needed, item in chosen
+        ]
+        return evidence.table(model.structure._pairs(chosen), changes, len(pairs))

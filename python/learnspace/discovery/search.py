@@ -1,0 +1,209 @@
+"""A likelihood search over prerequisites that starts from an expert's."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from .._frames import Frame, is_frame, quoted, to_frame
+from .._runtime import whole
+from ..blim import DEFAULT_LEVELS, Blim, SimpleLearning
+from ..errors import ConvergenceWarning, ModelError, TooLargeError
+from ..fit import Fit
+from ..network.model import Network
+from ..network.nodes import MAX_JOINT_SKILLS
+from ..responses import Responses
+from ..structure import Structure
+from .links import check_prerequisites, suggest_prerequisites
+
+Link: TypeAlias = tuple[str, str]
+Links: TypeAlias = Frame | Iterable[tuple[object, object]]
+#: A change's name, its link, and all the links after it.
+Move: TypeAlias = tuple[str, Link, set[Link]]
+
+#: A change with a larger p-value than this is not worth a refit.
+PROMISING = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Where a search ended.
+
+    Attributes:
+        structure: The structure that it found.
+        fit: That structure's fit.
+        steps: Each `change` (`"add"`, `"remove"` or `"reverse"`) in order, with its
+            `prerequisite` and `item`, by how much it lowered BIC (`gain`) and the `bic` after it.
+        converged: Whether it ended because no change was worth making.
+    """
+
+    structure: Structure
+    fit: Fit[Any]
+    steps: pl.DataFrame
+    converged: bool
+
+
+def _links(given: Links, structure: Structure) -> set[Link]:
+    pairs = to_frame(given, ["prerequisite", "item"]).rows() if is_frame(given) else list(given)
+    # Building a structure checks the pairs and their names.
+    Structure.from_prerequisites(pairs, structure.items, learned_together=True)
+    return {(str(needed), str(item)) for needed, item in pairs}
+
+
+def _direct(structure: Structure) -> set[Link]:
+    return set(structure.prerequisites().rows())
+
+
+def _order(structure: Structure) -> set[Link]:
+    return set(structure.surmise_relation().rows())
+
+
+def _moves(structure: Structure, doubted: Iterable[Link], wanted: Iterable[Link]) -> Iterator[Move]:
+    links = _direct(structure)
+    for needed, item in doubted:
+        rest = links - {(needed, item)}
+        # The item may still need what its prerequisite needs, and its dependents the prerequisite.
+        below = {(other, item) for other, at in links if at == needed}
+        above = {(needed, other) for at, other in links if at == item}
+        for kept in (set(), below, above, below | above):
+            yield "remove", (needed, item), rest | kept
+        yield "reverse", (needed, item), rest | below | above | {(item, needed)}
+    for needed, item in wanted:
+        for link in ((needed, item), (item, needed)):
+            yield "add", link, links | {link}
+
+
+def _start(structure: Structure, required: set[Link], forbidden: set[Link]) -> Structure:
+    clauses = structure._native.clauses()
+    links = _direct(structure)
+    is_order = clauses is not None and all(len(several) == 1 for several in clauses)
+    if not is_order and (
+        Structure.from_prerequisites(links, structure.items).n_states != structure.n_states
+    ):
+        raise ModelError(
+            "the search needs a structure that prerequisites alone describe; start from "
+            "Structure.from_prerequisites(structure.prerequisites(), structure.items)"
+        )
+    start = Structure.from_prerequisites(sorted(links - forbidden | required), structure.items)
+    if implied := sorted(forbidden & _order(start)):
+        raise ModelError(
+            f"the forbidden links {quoted(implied)} are required, or follow from other links; "
+            "remove one of those from the structure"
+        )
+    return start
+
+
+def search_prerequisites(
+    structure: Structure,
+    responses: Responses | Frame,
+    *,
+    required: Links = (),
+    forbidden: Links = (),
+    qmatrix: Frame | None = None,
+    rule: str = "dina",
+    levels: int = DEFAULT_LEVELS,
+    min_gain: float = 10.0,
+    width: int = 3,
+    max_steps: int = 50,
+    threads: int | None = None,
+    progress: Callable[[int], object] | None = None,
+) -> Search:
+    """Makes the best change of one link, again and again, while that lowers BIC by `min_gain`.
+
+    Args:
+        structure: The expert's prerequisites between items or, with `qmatrix`, between skills.
+        required: `(prerequisite, item)` pairs that must hold, directly or through other links.
+        forbidden: Pairs that must not hold in either way.
+        qmatrix: If given, the model is `Network.from_qmatrix(qmatrix, rule, skills=structure)`
+            and every change is refitted. Else it is a `Blim` with `SimpleLearning(levels=levels)`.
+        min_gain: How much better the data must be explained to overrule the expert.
+        width: For a `Blim`, how many doubtful and how many missing links get refits in a step.
+            The score tests pick them.
+        max_steps: The most changes.
+        progress: A function that is told the number of fits so far.
+    """
+    if not isinstance(structure, Structure):
+        raise ModelError(f"expected a Structure, got {type(structure).__name__}")
+    if not min_gain >= 0:
+        raise ModelError(f"min_gain must be 0 or more, got {min_gain!r}")
+    if qmatrix is not None and len(structure.items) > MAX_JOINT_SKILLS:
+        raise TooLargeError(
+            f"a search between skills takes up to {MAX_JOINT_SKILLS}, got {len(structure.items)}"
+        )
+    width, max_steps = whole("width", width, 1), whole("max_steps", max_steps)
+    must, never = _links(required, structure), _links(forbidden, structure)
+    structure, fits = _start(structure, must, never), itertools.count(1)
+
+    def model_of(structure: Structure, near: Fit[Any] | None) -> Blim | Network:
+        if qmatrix is not None:
+            return Network.from_qmatrix(qmatrix, rule, structure)
+        if near is None:
+            return Blim(structure, prior=SimpleLearning(levels=levels))
+        # The estimates themselves may lie on a bound that suits only the old structure.
+        model = near.predictive
+        return Blim(structure, model.slip, model.guess, _prior(model))
+
+    data = model_of(structure, None)._responses(responses, threads)
+
+    def fit_of(structure: Structure, near: Fit[Any] | None) -> Fit[Any]:
+        fit = model_of(structure, near).fit(data, starts=1, tol=0.01, threads=threads)
+        if progress:
+            progress(next(fits))
+        return fit
+
+    def shortlist(table: pl.DataFrame, barred: set[Link]) -> list[Link]:
+        links = table.filter(pl.col("p_value") < PROMISING).select("prerequisite", "item").rows()
+        return [link for link in links if link not in barred][:width]
+
+    def moves(structure: Structure, fit: Fit[Any]) -> Iterator[Move]:
+        if qmatrix is not None:
+            pairs = itertools.combinations(structure.items, 2)
+            return _moves(structure, sorted(_direct(structure)), pairs)
+        doubted = shortlist(check_prerequisites(fit, data, threads=threads), must)
+        both_ways = {link for link in never if link[::-1] in never}
+        wanted = shortlist(suggest_prerequisites(fit, data, threads=threads), both_ways)
+        return _moves(structure, doubted, wanted)
+
+    fit, seen = fit_of(structure, None), {frozenset(_direct(structure))}
+    steps: list[tuple[str, str, str, float, float]] = []
+    converged = False
+    while not converged and len(steps) < max_steps:
+        best, lowest, tried = None, math.inf, set(seen)
+        for change, link, links in moves(structure, fit):
+            try:
+                other = Structure.from_prerequisites(sorted(links), structure.items)
+            except ModelError:  # The change closes a cycle.
+                continue
+            order, key = _order(other), frozenset(_direct(other))
+            if key in tried or never & order or not must <= order:
+                continue
+            tried.add(key)
+            if qmatrix is None and Blim(other, prior=SimpleLearning()).cost.engine is None:
+                continue
+            if (refit := fit_of(other, fit)).bic < lowest:
+                best, lowest = (change, link, other, refit), refit.bic
+        converged = not fit.bic - lowest > min_gain
+        if best and not converged:
+            steps.append((best[0], *best[1], fit.bic - lowest, lowest))
+            structure, fit = best[2:]
+            seen.add(frozenset(_direct(structure)))
+    if not converged:
+        message = f"the search stopped after {max_steps} changes; raise max_steps"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    schema = {"change": str, "prerequisite": str, "item": str, "gain": float, "bic": float}
+    return Search(structure, fit, pl.DataFrame(steps, schema, orient="row"), converged)
+
+
+def _prior(model: Blim) -> SimpleLearning:
+    """A start for a neighbouring structure: the same prior, away from certainty."""
+    prior = (model.for_group(model.groups[0]) if model.groups else model).prior
+    assert isinstance(prior, SimpleLearning)
+    learn = np.clip(np.asarray(prior.learn), 0.05, 0.95)
+    return SimpleLearning(learn, prior.levels, prior.spread, prior.weights)
