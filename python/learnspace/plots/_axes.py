@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+MAX_ROW_LABELS = 50
 
 
 def axes_for(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
@@ -22,3 +25,15 @@ def axes_for(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
 def literal(name: object) -> str:
     """A label that matplotlib shows as it is, and never reads as a formula."""
     return str(name).replace("$", r"\$")
+
+
+def name_rows(ax: Axes, names: Sequence[object]) -> None:
+    """Puts the names down the side, the first on top. Of very many, only some are shown."""
+    step = -(-len(names) // MAX_ROW_LABELS)
+    ax.set_yticks(range(0, len(names), step), [literal(name) for name in names[::step]], fontsize=8)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+
+
+def rows_size(n: int) -> tuple[float, float]:
+    """The size of a figure with `n` named rows."""
+    return 6.4, max(2.4, 1.2 + 0.18 * min(n, MAX_ROW_LABELS))

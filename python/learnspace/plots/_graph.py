@@ -1,0 +1,158 @@
+"""What a picture of a structure or a network shows, whichever program draws it."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import _core
+from .._frames import Frame, is_frame, names_of, quoted, to_frame
+from .._runtime import to_json
+from ..assess.assessment import Assessment, Result
+from ..blim import Blim
+from ..errors import ModelError, TooLargeError
+from ..fit import Fit
+from ..network.model import Network
+from ..structure import Structure
+
+Subject: TypeAlias = Structure | Blim | Network | Fit[Any]
+#: A test or its result, mastery by name, or the names of what is mastered.
+Learner: TypeAlias = Assessment | Result | Mapping[str, float] | Iterable[str] | None
+Marked: TypeAlias = Frame | Iterable[tuple[str, str]]
+
+MAX_STATES = 2000
+NEUTRAL, EDGE, MARK = "#f1f1f1", "#8a8a8a", "#d62728"
+#: The fill at mastery 0 and 1. Both carry black text.
+SHADES = ("#ffffff", "#5aa9e6")
+FRINGES = {"ready to learn": "#e07b00", "recently learned": "#1a7f37"}
+
+
+@dataclass
+class Node:
+    label: str
+    is_task: bool = False
+    mastery: float | None = None
+    fringe: str | None = None
+
+    @property
+    def fill(self) -> str:
+        if self.mastery is None:
+            return NEUTRAL
+        low, high = (np.array(list(bytes.fromhex(shade[1:]))) for shade in SHADES)
+        return "#" + bytes((low + self.mastery * (high - low)).round().astype(np.uint8)).hex()
+
+    @property
+    def outline(self) -> str:
+        return FRINGES[self.fringe] if self.fringe else EDGE
+
+
+@dataclass
+class Graph:
+    """Nodes, and edges that point from what comes first. `alternatives` are not all needed."""
+
+    nodes: list[Node]
+    edges: list[tuple[int, int]]
+    alternatives: set[tuple[int, int]] = field(default_factory=set)
+    marked: list[tuple[int, int]] = field(default_factory=list)
+
+
+def model_of(subject: Subject) -> Structure | Network:
+    model = subject.model if isinstance(subject, Fit) else subject
+    model = model.structure if isinstance(model, Blim) else model
+    if not isinstance(model, Structure | Network):
+        raise ModelError(
+            f"expected a Structure, a Blim, a Network or a fit, got {type(model).__name__}"
+        )
+    return model
+
+
+def _items(structure: Structure) -> Graph:
+    edges = structure._native.direct_prerequisites()
+    needed = structure._native.necessary()
+    alternatives = {
+        (other, item)
+        for item, clauses in enumerate(structure._native.clauses() or [])
+        for clause in clauses
+        for other in clause
+        if other not in needed[item]
+    }
+    edges += sorted(alternatives)
+    together = [
+        (other, item)
+        for item, others in enumerate(needed)
+        for other in others
+        if other < item and item in needed[other]
+    ]
+    edges += [pair for one, other in together for pair in ((one, other), (other, one))]
+    return Graph([Node(item) for item in structure.items], edges, alternatives)
+
+
+def _variables(network: Network, tasks: bool) -> Graph:
+    names = [name for name in network.variables if tasks or name not in network._levels]
+    index, joints = {name: at for at, name in enumerate(names)}, network._fragment.joints
+    in_joints = {name for joint in joints for name in joint["nodes"]}
+    links = [
+        (parent, name) for name in names if name not in in_joints for parent in network.parents(name)
+    ]
+    for joint in joints:
+        if joint["structure"]:
+            links += Structure(_core.Structure(to_json(joint["structure"]))).prerequisites().rows()
+    edges = [(index[parent], index[name]) for parent, name in links if parent in index]
+    return Graph([Node(name, name in network._levels) for name in names], edges)
+
+
+def states_graph(structure: Structure) -> Graph:
+    """The states, each linked to those just above it."""
+    if structure._native.count_up_to(MAX_STATES) is None:
+        raise TooLargeError(f"a diagram takes up to {MAX_STATES} states; draw the items instead")
+    states, names = structure.states(), np.array(structure.items)
+    below = (states.astype(np.float32) @ ~states.T == 0) & ~np.eye(len(states), dtype=bool)
+    covers = below & (below.astype(np.float32) @ below == 0)
+    nodes = [Node(f"{{{', '.join(names[state])}}}") for state in states]
+    return Graph(nodes, [(lower, upper) for lower, upper in np.argwhere(covers).tolist()])
+
+
+def _reading(
+    model: Structure | Network, learner: Learner
+) -> tuple[dict[str, float], Iterable[str], Iterable[str]]:
+    """A learner's mastery, inner fringe and outer fringe."""
+    learner = learner.result() if isinstance(learner, Assessment) else learner
+    if isinstance(learner, Result):
+        return dict(learner.items[:, :2].rows()), learner.recently_learned, learner.ready_to_learn
+    if learner is None:
+        return {}, (), ()
+    if isinstance(learner, Mapping):
+        for name, value in learner.items():
+            if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+                raise ModelError(f"the mastery of {name!r} is {value!r}; expected a probability")
+        return {str(name): float(value) for name, value in learner.items()}, (), ()
+    state = names_of(learner, "a learner's state")
+    if isinstance(model, Structure):
+        return {item: float(item in state) for item in model.items}, *model._fringes(state)
+    levels = [(len(own) - 1) * (name in state) for name, own in model._reported.items()]
+    return dict.fromkeys(model.skills, 0.0) | dict.fromkeys(state, 1.0), *model._fringes(levels)
+
+
+def graph_of(subject: Subject, learner: Learner, marked: Marked, tasks: bool = True) -> Graph:
+    """A structure's items or a network's variables, with what is known of a learner."""
+    model = model_of(subject)
+    graph = _items(model) if isinstance(model, Structure) else _variables(model, tasks)
+    index = {node.label: at for at, node in enumerate(graph.nodes)}
+    mastery, inner, outer = _reading(model, learner)
+    if is_frame(marked):
+        ends = ["prerequisite", "item"] if isinstance(model, Structure) else ["skill", "item"]
+        marked = to_frame(marked, ends).rows()
+    pairs = [names_of(pair, "a marked link") for pair in marked]
+    if odd := {*mastery, *(name for pair in pairs for name in pair)} - index.keys():
+        raise ModelError(f"the picture has no node for {quoted(sorted(odd))}")
+    graph.marked = [(index[first], index[second]) for first, second in pairs]
+    for name, value in mastery.items():
+        graph.nodes[index[name]].mastery = value
+    for fringe, names in zip(FRINGES, (outer, inner), strict=True):
+        for name in names:
+            graph.nodes[index[name]].fringe = fringe
+    return graph

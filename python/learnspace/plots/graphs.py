@@ -1,0 +1,190 @@
+"""Hasse diagrams and networks, drawn or written for Graphviz."""
+
+from __future__ import annotations
+
+import os
+import textwrap
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..errors import ModelError
+from ..network.model import Network
+from ..storage import write_text
+from ..structure import Structure
+from ._axes import axes_for, literal
+from ._graph import (
+    EDGE,
+    FRINGES,
+    MARK,
+    SHADES,
+    Graph,
+    Learner,
+    Marked,
+    Subject,
+    graph_of,
+    model_of,
+    states_graph,
+)
+from ._layout import layered
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: A larger graph is drawn as dots. `to_dot` keeps the names at any size.
+MAX_LABELLED = 80
+LINE, MAX_LINES, FONT = 14, 3, 9.0
+
+
+def _legend(ax: Axes, graph: Graph) -> None:
+    from matplotlib.patches import Patch
+
+    handles = []
+    if any(node.mastery is not None for node in graph.nodes):
+        for label, shade in zip(("not mastered", "mastered"), SHADES, strict=True):
+            handles.append(Patch(facecolor=shade, edgecolor=EDGE, label=label))
+    for label, colour in FRINGES.items():
+        if any(node.fringe == label for node in graph.nodes):
+            handles.append(Patch(facecolor="white", edgecolor=colour, linewidth=2, label=label))
+    if handles:
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 2}
+        ax.legend(handles=handles, frameon=False, fontsize=8, **place)
+
+
+def _draw(graph: Graph, ax: Axes | None, labels: bool | None) -> Axes:
+    n, present = len(graph.nodes), set(graph.edges)
+    labels = n <= MAX_LABELLED if labels is None else labels
+    # Items that are learned together point at each other, and share a layer.
+    upward = [edge for edge in graph.edges if edge[::-1] not in present]
+    places = layered(n, np.array(upward, dtype=np.intp).reshape(-1, 2))
+    texts = [textwrap.wrap(node.label, LINE, max_lines=MAX_LINES) or [""] for node in graph.nodes]
+    longest, tallest = max(len(line) for text in texts for line in text), max(map(len, texts))
+    cell = np.array([0.085 * longest + 0.3, 0.16 * tallest + 0.5] if labels else [0.14, 0.3])
+    span = np.ptp(places, axis=0) + 1
+    width, height = np.clip(span * cell + [0.2, 0.5], [3.4, 2], [14, 10])
+    ax = axes_for(ax, (width, height))
+    room = ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
+    scale = min(1.0, 1.25 * float((room / (span * cell)).min()))
+    styles = {edge: ("--" if edge in graph.alternatives else "-", EDGE, 1.0) for edge in graph.edges}
+    styles |= {edge: ("-" if edge in present else ":", MARK, 2.0) for edge in graph.marked}
+    outlines = [2.2 if node.fringe else 0.8 for node in graph.nodes]
+    if labels:
+        boxes = []
+        for node, (x, y), text, outline in zip(graph.nodes, places, texts, outlines, strict=True):
+            shape = "square,pad=0.3" if node.is_task else "round,pad=0.4"
+            box = {"boxstyle": shape, "fc": node.fill, "ec": node.outline, "lw": outline}
+            look = {"ha": "center", "va": "center", "size": FONT * scale, "bbox": box}
+            boxes.append(ax.text(x, y, literal("\n".join(text)), **look).get_bbox_patch())
+        for (start, end), (style, colour, thickness) in styles.items():
+            # A straight line past other layers, or along one, could hide behind their nodes.
+            bend = 0 if places[end, 1] - places[start, 1] == 1 else 0.25
+            arrow = {"arrowstyle": "-|>", "color": colour, "ls": style, "lw": thickness}
+            arrow |= {"patchA": boxes[start], "patchB": boxes[end], "shrinkA": 0, "shrinkB": 1}
+            arrow |= {"connectionstyle": f"arc3,rad={bend}", "mutation_scale": 10 * scale}
+            ax.annotate("", places[end], places[start], arrowprops=arrow, zorder=2)
+    else:
+        from matplotlib.collections import LineCollection
+
+        for (style, colour, thickness) in dict.fromkeys(styles.values()):
+            own = [edge for edge, look in styles.items() if look == (style, colour, thickness)]
+            lines = list(places[np.array(own)])
+            ax.add_collection(LineCollection(lines, ls=style, color=colour, lw=thickness**2 * 0.4))
+        fills, edges = zip(*((node.fill, node.outline) for node in graph.nodes), strict=True)
+        size, widths = max(50 * scale**2, 6), np.multiply(outlines, 0.7)
+        ax.scatter(*places.T, s=size, c=fills, edgecolors=edges, linewidths=widths, zorder=3)
+    low, high = places.min(axis=0) - 0.5, places.max(axis=0) + 0.5
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    ax.set_axis_off()
+    _legend(ax, graph)
+    return ax
+
+
+def hasse(
+    structure: Subject,
+    learner: Learner = None,
+    *,
+    states: bool = False,
+    marked: Marked = (),
+    labels: bool | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The items with their prerequisites below them. A dashed link is one of several alternatives.
+
+    Args:
+        structure: A `Structure`, a `Blim` or a fit of one.
+        learner: An `Assessment` or its result, a state, or a mapping from names to mastery.
+            Mastery fills the nodes. All but a mapping also outline the fringes.
+        states: Whether to draw the states in place of the items, up to 2,000. The learner's is
+            filled.
+        marked: Links to show in red, as pairs or as rows of a check's table. Those that the
+            structure lacks are dotted.
+        labels: Whether nodes show their names. By default, up to 80 nodes.
+    """
+    model = model_of(structure)
+    if not isinstance(model, Structure):
+        raise ModelError("a Hasse diagram needs a Structure or a Blim; for a Network, use network")
+    graph = graph_of(model, learner, marked)
+    if states:
+        if graph.marked:
+            raise ModelError("links can be marked between items, not between states")
+        items, graph = graph.nodes, states_graph(model)
+        if learner is not None:
+            mastery = np.array([node.mastery or 0 for node in items])
+            nearest = np.abs(model.states() - mastery).sum(axis=1).argmin()
+            graph.nodes[nearest].mastery = 1.0
+    return _draw(graph, ax, labels)
+
+
+def network(
+    model: Subject,
+    learner: Learner = None,
+    *,
+    tasks: bool = True,
+    marked: Marked = (),
+    labels: bool | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A network's variables with their parents below them. Tasks have square corners.
+
+    Skills of one free joint distribution show only the links of their structure, if they have
+    one. Without `tasks`, only the hidden variables appear. The rest is as in `hasse`.
+    """
+    if not isinstance(model_of(model), Network):
+        raise ModelError("expected a Network or a fit of one; for a structure, use hasse")
+    return _draw(graph_of(model, learner, marked, tasks), ax, labels)
+
+
+def _dot_text(text: str) -> str:
+    """Graphviz reads backslashes and character entities even between quotes."""
+    for special, escaped in (("\\", "\\\\"), ('"', '\\"'), ("&", "&amp;")):
+        text = text.replace(special, escaped)
+    lines = ("".join(c if c >= " " else " " for c in line) for line in text.splitlines())
+    return '"' + "\\n".join(lines) + '"'
+
+
+def to_dot(
+    model: Subject,
+    learner: Learner = None,
+    *,
+    tasks: bool = True,
+    marked: Marked = (),
+    path: str | os.PathLike[str] | None = None,
+) -> str:
+    """The picture of `hasse` or `network` in Graphviz's DOT language, also written to any `path`."""
+    graph = graph_of(model, learner, marked, tasks)
+    lines = ["digraph {", "  rankdir=BT;", "  node [shape=box];"]
+    for at, node in enumerate(graph.nodes):
+        style = "filled" if node.is_task else "filled,rounded"
+        lines.append(
+            f'  n{at} [label={_dot_text(node.label)}, style="{style}", fillcolor="{node.fill}", '
+            f'color="{node.outline}", penwidth={3 if node.fringe else 1}];'
+        )
+    looks = {edge: " [style=dashed]" if edge in graph.alternatives else "" for edge in graph.edges}
+    for edge in dict.fromkeys(graph.marked):
+        style = "bold" if edge in looks else "dotted"
+        looks[edge] = f' [color="{MARK}", style={style}]'
+    lines += [f"  n{start} -> n{end}{look};" for (start, end), look in looks.items()]
+    text = "\n".join([*lines, "}", ""])
+    if path is not None:
+        write_text(path, text)
+    return text
