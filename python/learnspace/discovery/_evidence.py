@@ -53,15 +53,18 @@ class Evidence:
         )
         return np.argsort(-np.abs(found), kind="stable")[:candidates]
 
-    def table(self, names: pl.DataFrame, changes: Sequence[Change | None], n: int) -> pl.DataFrame:
-        """`names` with each change's evidence, the strongest first, out of `n` possible changes."""
+    def table(self, names: pl.DataFrame, changes: Sequence[Change | None]) -> pl.DataFrame:
+        """`names` with each change's `z` and `p_value`."""
         specs = [{"directions": one[0], "nuisance": one[1]} for one in changes if one]
         tests = iter(_core.score_tests(self._model, self._parts, to_json(specs), self._job))
         rows = [(next(tests) if one else None) or (None, None) for one in changes]
-        found = pl.DataFrame(rows, {"z": pl.Float64, "p_value": pl.Float64}, orient="row")
-        holm = (pl.col("p_value") * (n - pl.int_range(pl.len()))).cum_max().clip(0, 1)
-        return (
-            names.hstack(found)
-            .sort("p_value", "z", descending=[False, True], nulls_last=True, maintain_order=True)
-            .with_columns(p_adjusted=holm)
-        )
+        return names.hstack(pl.DataFrame(rows, {"z": float, "p_value": float}, orient="row"))
+
+
+def ranked(table: pl.DataFrame, n_tests: int) -> pl.DataFrame:
+    """The strongest evidence first, with Holm's `p_adjusted` for `n_tests` possible changes."""
+    sizes = [-pl.col(name) for name in ("gain", "z") if name in table]
+    holm = (pl.col("p_value") * (n_tests - pl.int_range(pl.len()))).cum_max().clip(0, 1)
+    return table.sort("p_value", *sizes, nulls_last=True, maintain_order=True).with_columns(
+        p_adjusted=holm
+    )

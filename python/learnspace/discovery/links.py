@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from .. import _core
 from .._frames import Frame
-from .._runtime import Progress, running
+from .._runtime import Progress, running, whole
 from ..assess.assessment import model_for_new_people
-from ..blim import DEFAULT_LEVELS, Blim, SimpleLearning
+from ..blim import DEFAULT_LEVELS, MAX_FREE_STATES, Blim, SimpleLearning
 from ..errors import ModelError
 from ..fit import Fit
 from ..responses import Responses
 from ..structure import Structure
-from ._evidence import Change, Evidence, Score
+from ._evidence import Change, Evidence, Score, ranked
+from ._neighbours import Link, direct_links, is_partial_order, moved, quick_fit, without
 
 #: The most neighbours of a link whose parameters its test allows for.
 MAX_NEIGHBOURS = 8
+#: By default, links are refitted while their states times patterns times levels sum to less.
+REFIT_BUDGET = 3e8
+MAX_REFITS = 100
 
 
 def _blim(fit: Fit[Blim] | Blim) -> Blim:
@@ -66,10 +72,49 @@ class _Surroundings:
         return scores + [{"level": level} for level in range(1, self._levels)]
 
 
+def _n_refits(model: Blim, responses: Responses, refits: int | None) -> int:
+    can_refit = model._form != "uniform" and is_partial_order(model.structure)
+    if refits is None:
+        # A cell of a tree takes far longer than a listed state.
+        size = model.cost.size * (10 if model.cost.engine == "tree" else 1)
+        work = size * max(responses.n_patterns, 1) * max(_n_levels(model), 1)
+        return min(int(REFIT_BUDGET / work), MAX_REFITS) if can_refit else 0
+    if whole("refits", refits) and not can_refit:
+        raise ModelError(
+            "refits need an estimated prior, and a structure that prerequisites alone describe"
+        )
+    return refits
+
+
+def _refit(
+    base: Fit[Blim], link: Link, responses: Responses, threads: int | None
+) -> tuple[float | None, float | None]:
+    """The log-likelihood gained by dropping a link, and a cautious p-value for that."""
+    structure, is_free = base.model.structure, not _n_levels(base.model)
+    looser, fits = without(direct_links(structure), link), []
+    for links in sorted({tuple(sorted(looser[at])) for at in (0, -1)}):
+        start = moved(base.model, Structure.from_prerequisites(links, structure.items))
+        if start.structure._native.count_up_to(MAX_FREE_STATES) if is_free else start.cost.engine:
+            fits.append(quick_fit(start, responses, threads))
+    if not fits:
+        return None, None
+    best = min(fits, key=lambda fit: fit.aic)
+    gain = best.log_likelihood - base.log_likelihood
+    if gain > 1:
+        # The refit may merely have found a maximum that the old structure has too.
+        again = quick_fit(moved(best.model, structure), responses, threads)
+        gain = min(gain, best.log_likelihood - again.log_likelihood)
+    if is_free:
+        return gain, _core.chi_squared_tail(max(2 * gain, 0), best.n_parameters - base.n_parameters)
+    # The two models are not nested. By Markov's inequality, a ratio of r has a chance below 1 / r.
+    return gain, math.exp(-max(gain, 0))
+
+
 def check_prerequisites(
     fit: Fit[Blim] | Blim,
     responses: Responses | Frame,
     *,
+    refits: int | None = None,
     threads: int | None = None,
     progress: Progress = None,
 ) -> pl.DataFrame:
@@ -79,11 +124,19 @@ def check_prerequisites(
     people who master the item seem to slip on the prerequisite too often. One pass over the
     answers tests every link for that. They may have gaps and repeats, or come from adaptive tests.
 
+    Args:
+        refits: For how many of the most doubtful links the model is also fitted without them.
+            That finds false links which a fit has hidden in large error rates. By default as many
+            as are cheap: all in a small structure, and none in a curriculum.
+
     Returns:
-        `prerequisite`, `item`, `z`, the one-sided `p_value`, and `p_adjusted`, which allows for
-        the number of links by Holm's method. All three are null if the answers cannot tell.
+        `prerequisite`, `item`, the log-likelihood that a refit would `gain`, the test's `z`, the
+        smaller `p_value` of the two, and `p_adjusted`, which allows for the number of links by
+        Holm's method. A value is null where there was no refit, or the answers cannot tell.
     """
     model = _blim(fit)
+    responses = model._responses(responses, threads)
+    n_refits = _n_refits(model, responses, refits)
     around = _Surroundings(model)
     changes: list[Change] = [
         (
@@ -94,7 +147,14 @@ def check_prerequisites(
     ]
     with running(threads, progress, "blocks") as job:
         names = model.structure._pairs(around.links)
-        return Evidence(model, responses, job).table(names, changes, len(changes))
+        table = ranked(Evidence(model, responses, job).table(names, changes), len(changes))
+    found: list[tuple[float | None, float | None]] = [(None, None)] * table.height
+    if doubted := table[:n_refits, :2].rows():
+        base = quick_fit(model, responses, threads)
+        found[: len(doubted)] = (_refit(base, link, responses, threads) for link in doubted)
+    gains, p_values = pl.DataFrame(found, {"gain": float, "p": float}, orient="row")
+    smaller = pl.min_horizontal("p_value", pl.lit(p_values))
+    return ranked(table.select("prerequisite", "item", gains, "z", smaller), len(changes))
 
 
 def suggest_prerequisites(
@@ -117,7 +177,7 @@ def suggest_prerequisites(
             them. A screening pass picks them. By default all for up to 32 items, and else 20.
 
     Returns:
-        The columns of `check_prerequisites`. `p_adjusted` allows for all unlinked pairs.
+        The columns of `check_prerequisites` but `gain`. `p_adjusted` allows for all unlinked pairs.
     """
     model = _blim(fit)
     responses = model._responses(responses, threads)
@@ -138,4 +198,4 @@ def suggest_prerequisites(
             ([(-1, {"lacking": [needed, learning[item]]})], around.of((needed, item)))
             for needed, item in chosen
         ]
-        return evidence.table(model.structure._pairs(chosen), changes, len(pairs))
+        return ranked(evidence.table(model.structure._pairs(chosen), changes), len(pairs))

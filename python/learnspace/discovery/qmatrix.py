@@ -15,7 +15,7 @@ from ..errors import ModelError
 from ..fit import Fit
 from ..network.model import Network
 from ..responses import Responses
-from ._evidence import Change, Evidence, Score
+from ._evidence import Change, Evidence, Score, ranked
 
 #: With more rows in an item's table, its tests allow for the lowest and the highest alone.
 MAX_ROWS = 16
@@ -116,6 +116,6 @@ def check_qmatrix(
             rows.append((model.items[at], skills[other], "add", None))
             changes.append(tasks[at].addition(places[other]))
         schema = {"item": pl.String, "skill": pl.String, "change": pl.String, "effect": pl.Float64}
-        table = evidence.table(pl.DataFrame(rows, schema, orient="row"), changes, n_tests)
+        table = evidence.table(pl.DataFrame(rows, schema, orient="row"), changes)
     untested = pl.when(pl.col("z").is_null()).then(pl.col("effect").fill_null(2))
-    return table.sort(untested, maintain_order=True)
+    return ranked(table, n_tests).sort(untested, maintain_order=True)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
 import polars as pl
 
 from .._frames import Frame, is_frame, quoted, to_frame
@@ -21,9 +20,9 @@ from ..network.model import Network
 from ..network.nodes import MAX_JOINT_SKILLS
 from ..responses import Responses
 from ..structure import Structure
+from ._neighbours import Link, direct_links, is_partial_order, moved, quick_fit, without
 from .links import check_prerequisites, suggest_prerequisites
 
-Link: TypeAlias = tuple[str, str]
 Links: TypeAlias = Frame | Iterable[tuple[object, object]]
 #: A change's name, its link, and all the links after it.
 Move: TypeAlias = tuple[str, Link, set[Link]]
@@ -57,41 +56,29 @@ def _links(given: Links, structure: Structure) -> set[Link]:
     return {(str(needed), str(item)) for needed, item in pairs}
 
 
-def _direct(structure: Structure) -> set[Link]:
-    return set(structure.prerequisites().rows())
-
-
 def _order(structure: Structure) -> set[Link]:
     return set(structure.surmise_relation().rows())
 
 
 def _moves(structure: Structure, doubted: Iterable[Link], wanted: Iterable[Link]) -> Iterator[Move]:
-    links = _direct(structure)
+    links = direct_links(structure)
     for needed, item in doubted:
-        rest = links - {(needed, item)}
-        # The item may still need what its prerequisite needs, and its dependents the prerequisite.
-        below = {(other, item) for other, at in links if at == needed}
-        above = {(needed, other) for at, other in links if at == item}
-        for kept in (set(), below, above, below | above):
-            yield "remove", (needed, item), rest | kept
-        yield "reverse", (needed, item), rest | below | above | {(item, needed)}
+        looser = without(links, (needed, item))
+        yield from (("remove", (needed, item), rest) for rest in looser)
+        yield "reverse", (needed, item), looser[-1] | {(item, needed)}
     for needed, item in wanted:
         for link in ((needed, item), (item, needed)):
             yield "add", link, links | {link}
 
 
 def _start(structure: Structure, required: set[Link], forbidden: set[Link]) -> Structure:
-    clauses = structure._native.clauses()
-    links = _direct(structure)
-    is_order = clauses is not None and all(len(several) == 1 for several in clauses)
-    if not is_order and (
-        Structure.from_prerequisites(links, structure.items).n_states != structure.n_states
-    ):
+    if not is_partial_order(structure):
         raise ModelError(
             "the search needs a structure that prerequisites alone describe; start from "
             "Structure.from_prerequisites(structure.prerequisites(), structure.items)"
         )
-    start = Structure.from_prerequisites(sorted(links - forbidden | required), structure.items)
+    links = direct_links(structure) - forbidden | required
+    start = Structure.from_prerequisites(sorted(links), structure.items)
     if implied := sorted(forbidden & _order(start)):
         raise ModelError(
             f"the forbidden links {quoted(implied)} are required, or follow from other links; "
@@ -125,7 +112,7 @@ def search_prerequisites(
             and every change is refitted. Else it is a `Blim` with `SimpleLearning(levels=levels)`.
         min_gain: How much better the data must be explained to overrule the expert.
         width: For a `Blim`, how many doubtful and how many missing links get refits in a step.
-            The score tests pick them.
+            `check_prerequisites` and `suggest_prerequisites` pick them.
         max_steps: The most changes.
         progress: A function that is told the number of fits so far.
     """
@@ -146,14 +133,12 @@ def search_prerequisites(
             return Network.from_qmatrix(qmatrix, rule, structure)
         if near is None:
             return Blim(structure, prior=SimpleLearning(levels=levels))
-        # The estimates themselves may lie on a bound that suits only the old structure.
-        model = near.predictive
-        return Blim(structure, model.slip, model.guess, _prior(model))
+        return moved(near.model, structure)
 
     data = model_of(structure, None)._responses(responses, threads)
 
     def fit_of(structure: Structure, near: Fit[Any] | None) -> Fit[Any]:
-        fit = model_of(structure, near).fit(data, starts=1, tol=0.01, threads=threads)
+        fit = quick_fit(model_of(structure, near), data, threads)
         if progress:
             progress(next(fits))
         return fit
@@ -165,13 +150,13 @@ def search_prerequisites(
     def moves(structure: Structure, fit: Fit[Any]) -> Iterator[Move]:
         if qmatrix is not None:
             pairs = itertools.combinations(structure.items, 2)
-            return _moves(structure, sorted(_direct(structure)), pairs)
+            return _moves(structure, sorted(direct_links(structure)), pairs)
         doubted = shortlist(check_prerequisites(fit, data, threads=threads), must)
         both_ways = {link for link in never if link[::-1] in never}
         wanted = shortlist(suggest_prerequisites(fit, data, threads=threads), both_ways)
         return _moves(structure, doubted, wanted)
 
-    fit, seen = fit_of(structure, None), {frozenset(_direct(structure))}
+    fit, seen = fit_of(structure, None), {frozenset(direct_links(structure))}
     steps: list[tuple[str, str, str, float, float]] = []
     converged = False
     while not converged and len(steps) < max_steps:
@@ -181,7 +166,7 @@ def search_prerequisites(
                 other = Structure.from_prerequisites(sorted(links), structure.items)
             except ModelError:  # The change closes a cycle.
                 continue
-            order, key = _order(other), frozenset(_direct(other))
+            order, key = _order(other), frozenset(direct_links(other))
             if key in tried or never & order or not must <= order:
                 continue
             tried.add(key)
@@ -193,17 +178,9 @@ def search_prerequisites(
         if best and not converged:
             steps.append((best[0], *best[1], fit.bic - lowest, lowest))
             structure, fit = best[2:]
-            seen.add(frozenset(_direct(structure)))
+            seen.add(frozenset(direct_links(structure)))
     if not converged:
         message = f"the search stopped after {max_steps} changes; raise max_steps"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     schema = {"change": str, "prerequisite": str, "item": str, "gain": float, "bic": float}
     return Search(structure, fit, pl.DataFrame(steps, schema, orient="row"), converged)
-
-
-def _prior(model: Blim) -> SimpleLearning:
-    """A start for a neighbouring structure: the same prior, away from certainty."""
-    prior = (model.for_group(model.groups[0]) if model.groups else model).prior
-    assert isinstance(prior, SimpleLearning)
-    learn = np.clip(np.asarray(prior.learn), 0.05, 0.95)
-    return SimpleLearning(learn, prior.levels, prior.spread, prior.weights)

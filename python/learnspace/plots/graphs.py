@@ -51,13 +51,13 @@ def _legend(ax: Axes, graph: Graph) -> None:
         ax.legend(handles=handles, frameon=False, fontsize=8, **place)
 
 
-def _draw(graph: Graph, ax: Axes | None, labels: bool | None) -> Axes:
+def _draw(graph: Graph, ax: Axes | None, labels: bool | None, lines: int | None = MAX_LINES) -> Axes:
     n, present = len(graph.nodes), set(graph.edges)
     labels = n <= MAX_LABELLED if labels is None else labels
     # Items that are learned together point at each other, and share a layer.
     upward = [edge for edge in graph.edges if edge[::-1] not in present]
     places = layered(n, np.array(upward, dtype=np.intp).reshape(-1, 2))
-    texts = [textwrap.wrap(node.label, LINE, max_lines=MAX_LINES) or [""] for node in graph.nodes]
+    texts = [textwrap.wrap(node.label, LINE, max_lines=lines) or [""] for node in graph.nodes]
     longest, tallest = max(len(line) for text in texts for line in text), max(map(len, texts))
     cell = np.array([0.085 * longest + 0.3, 0.16 * tallest + 0.5] if labels else [0.14, 0.3])
     span = np.ptp(places, axis=0) + 1
@@ -87,8 +87,8 @@ def _draw(graph: Graph, ax: Axes | None, labels: bool | None) -> Axes:
 
         for (style, colour, thickness) in dict.fromkeys(styles.values()):
             own = [edge for edge, look in styles.items() if look == (style, colour, thickness)]
-            lines = list(places[np.array(own)])
-            ax.add_collection(LineCollection(lines, ls=style, color=colour, lw=thickness**2 * 0.4))
+            ends = list(places[np.array(own)])
+            ax.add_collection(LineCollection(ends, ls=style, color=colour, lw=thickness**2 * 0.4))
         fills, edges = zip(*((node.fill, node.outline) for node in graph.nodes), strict=True)
         size, widths = max(50 * scale**2, 6), np.multiply(outlines, 0.7)
         ax.scatter(*places.T, s=size, c=fills, edgecolors=edges, linewidths=widths, zorder=3)
@@ -132,7 +132,7 @@ def hasse(
             mastery = np.array([node.mastery or 0 for node in items])
             nearest = np.abs(model.states() - mastery).sum(axis=1).argmin()
             graph.nodes[nearest].mastery = 1.0
-    return _draw(graph, ax, labels)
+    return _draw(graph, ax, labels, None if states else MAX_LINES)
 
 
 def network(

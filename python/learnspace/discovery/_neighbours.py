@@ -1,0 +1,56 @@
+"""Structures that differ in one link, and quick fits of them."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..blim import Blim, SimpleLearning
+from ..fit import Fit
+from ..responses import Responses
+from ..static import StaticModel
+from ..structure import Structure
+
+Link: TypeAlias = tuple[str, str]
+
+
+def direct_links(structure: Structure) -> set[Link]:
+    return set(structure.prerequisites().rows())
+
+
+def is_partial_order(structure: Structure) -> bool:
+    """Whether its direct links alone describe a structure."""
+    clauses = structure._native.clauses()
+    if clauses is not None and all(len(several) == 1 for several in clauses):
+        return structure.is_learning_space
+    order = Structure.from_prerequisites(direct_links(structure), structure.items)
+    return order._native.count_up_to(structure.n_states) is not None
+
+
+def without(links: set[Link], link: Link) -> list[set[Link]]:
+    """The ways to drop a link, from the loosest to the one that keeps all else that it implied.
+
+    The item may still need what its prerequisite needs, and its dependents the prerequisite.
+    """
+    needed, item = link
+    below = {(other, item) for other, at in links if at == needed}
+    above = {(needed, other) for at, other in links if at == item}
+    return [links - {link} | kept for kept in (set(), below, above, below | above)]
+
+
+def moved(model: Blim, structure: Structure) -> Blim:
+    """A start on another structure: the same values, away from bounds that suit only the old."""
+    prior = (model.for_group(model.groups[0]) if model.groups else model).prior
+    if isinstance(prior, SimpleLearning):
+        learn = np.clip(np.asarray(prior.learn), 0.1, 0.9)
+        prior = SimpleLearning(learn, prior.levels, prior.spread)
+    else:
+        prior = None
+    slip, guess = (np.clip(rate, 0.02, 0.3) for rate in (model.slip, model.guess))
+    return Blim(structure, slip, guess, prior, dont_know=model._given.get("dont_know"))
+
+
+def quick_fit(model: StaticModel, responses: Responses, threads: int | None) -> Fit[Any]:
+    """One start, to the precision that a comparison needs."""
+    return model.fit(responses, starts=1, tol=0.01, threads=threads, progress=False)
