@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from .. import _core
 from .._frames import Frame
 from .._runtime import Run, to_json, whole
-from ..errors import DataError
+from ..errors import DataError, ModelError
+from ..fit import Fit
 from ..responses import Responses
 from ..static import StaticModel
 
@@ -21,17 +23,42 @@ Score: TypeAlias = dict[str, Any]
 #: Signed directions in which a change would show, and those that the model already has.
 Change: TypeAlias = tuple[list[tuple[int, Score]], list[Score]]
 
+M = TypeVar("M", bound=StaticModel)
+
 #: With up to this many items or skills, every absent link is tested unless the caller says less.
 MAX_UNSCREENED = 32
 DEFAULT_CANDIDATES = 20
 
 
+def judged(
+    fit: Fit[M] | M, kind: type[M], responses: Responses | Frame, threads: int | None
+) -> tuple[M, Responses]:
+    """The model to test, and the answers as it reads them.
+
+    That is the maximum itself, unless it rules out some of these answers, as it may new ones.
+    """
+    model = fit.model if isinstance(fit, Fit) else fit
+    if not isinstance(model, kind):
+        raise ModelError(
+            f"expected a {kind.__name__} or a fit of one, got {type(model).__name__}. A Blim has "
+            "check_prerequisites. A Network has check_qmatrix, and search_prerequisites with "
+            "qmatrix= for the links between its skills"
+        )
+    responses = model._responses(responses, threads)
+    if not isinstance(fit, Fit) or responses is fit._responses:
+        return model, responses
+    with contextlib.suppress(DataError):
+        if model.log_likelihood(responses, threads=threads) > -np.inf:
+            return model, responses
+    return fit.predictive, responses
+
+
 class Evidence:
     """A model with the answers that judge it."""
 
-    def __init__(self, model: StaticModel, responses: Responses | Frame, job: Run) -> None:
+    def __init__(self, model: StaticModel, responses: Responses, job: Run) -> None:
         self._model, self._job = model._native, job
-        placed = model._placed(model._responses(responses, job[0]))
+        placed = model._placed(responses)
         self._parts = [(group, part.core) for group, part in placed]
         if not sum(core.total_weight() for _, core in self._parts):
             raise DataError("there are no people in the responses")

@@ -18,7 +18,7 @@ from ..structure import Structure
 Variant = Literal["original", "corrected", "minimized"]
 
 
-def as_responses(responses: Responses | Frame, threads: int | None) -> Responses:
+def _as_responses(responses: Responses | Frame, threads: int | None) -> Responses:
     """Responses from a frame in which every column but `person` is an item."""
     if isinstance(responses, Responses):
         return responses
@@ -84,4 +84,4 @@ def item_tree_analysis(
     """
     if variant not in ("original", "corrected", "minimized"):
         raise ModelError(f'variant must be "original", "corrected" or "minimized", got {variant!r}')
-    return ItemTree(as_responses(responses, threads), variant, threads)
+    return ItemTree(_as_responses(responses, threads), variant, threads)

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from .. import _core
 from .._frames import Frame
 from .._runtime import Progress, running, whole
-from ..assess.assessment import model_for_new_people
 from ..blim import DEFAULT_LEVELS, MAX_FREE_STATES, Blim, SimpleLearning
 from ..errors import ModelError
 from ..fit import Fit
 from ..responses import Responses
 from ..structure import Structure
-from ._evidence import Change, Evidence, Score, ranked
+from ._evidence import Change, Evidence, Score, judged, ranked
 from ._neighbours import Link, direct_links, is_partial_order, moved, quick_fit, without
 
 #: The most neighbours of a link whose parameters its test allows for.
@@ -28,22 +27,12 @@ REFIT_BUDGET = 3e8
 MAX_REFITS = 100
 
 
-def _blim(fit: Fit[Blim] | Blim) -> Blim:
-    model = model_for_new_people(fit)
-    if not isinstance(model, Blim):
-        raise ModelError(
-            "this checks the structure of a Blim. For a Network, use check_qmatrix, or "
-            "search_prerequisites with qmatrix= for the links between its skills"
-        )
-    return model
-
-
 def _n_levels(model: Blim) -> int:
     """The overall levels of a `SimpleLearning` prior, and 0 for any other."""
     return 0 if isinstance(model._form, str) else int(model._form["simple_learning"]["levels"])
 
 
-def order_matrix(structure: Structure) -> NDArray[np.bool_]:
+def _order(structure: Structure) -> NDArray[np.bool_]:
     """Whether a row's item is the column's, or one of its prerequisites."""
     order = np.eye(len(structure.items), dtype=bool)
     for item, needed in enumerate(structure._native.necessary()):
@@ -92,7 +81,7 @@ def _refit(
     """The log-likelihood gained by dropping a link, and a cautious p-value for that."""
     structure, is_free = base.model.structure, not _n_levels(base.model)
     looser, fits = without(direct_links(structure), link), []
-    for links in sorted({tuple(sorted(looser[at])) for at in (0, -1)}):
+    for links in sorted({tuple(sorted(links)) for links in looser}):
         start = moved(base.model, Structure.from_prerequisites(links, structure.items))
         if start.structure._native.count_up_to(MAX_FREE_STATES) if is_free else start.cost.engine:
             fits.append(quick_fit(start, responses, threads))
@@ -134,8 +123,7 @@ def check_prerequisites(
         smaller `p_value` of the two, and `p_adjusted`, which allows for the number of links by
         Holm's method. A value is null where there was no refit, or the answers cannot tell.
     """
-    model = _blim(fit)
-    responses = model._responses(responses, threads)
+    model, responses = judged(fit, Blim, responses, threads)
     n_refits = _n_refits(model, responses, refits)
     around = _Surroundings(model)
     changes: list[Change] = [
@@ -179,12 +167,11 @@ def suggest_prerequisites(
     Returns:
         The columns of `check_prerequisites` but `gain`. `p_adjusted` allows for all unlinked pairs.
     """
-    model = _blim(fit)
-    responses = model._responses(responses, threads)
+    model, responses = judged(fit, Blim, responses, threads)
     if not _n_levels(model):
         start = Blim(model.structure, prior=SimpleLearning(levels=DEFAULT_LEVELS))
-        model = start.fit(responses, starts=1, threads=threads, progress=progress).predictive
-    order, around = order_matrix(model.structure), _Surroundings(model)
+        model = quick_fit(start, responses, threads).model
+    order, around = _order(model.structure), _Surroundings(model)
     nobody = Responses({item: [None] for item in model.items})
     groups = [model.for_group(group) for group in model.groups] or [model]
     mastery = sum((group.mastery(nobody)[0] for group in groups), np.zeros(len(order)))

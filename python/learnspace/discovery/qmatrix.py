@@ -10,12 +10,11 @@ import polars as pl
 
 from .._frames import Frame
 from .._runtime import Progress, running
-from ..assess.assessment import model_for_new_people
 from ..errors import ModelError
 from ..fit import Fit
 from ..network.model import Network
 from ..responses import Responses
-from ._evidence import Change, Evidence, Score, ranked
+from ._evidence import Change, Evidence, Score, judged, ranked
 
 #: With more rows in an item's table, its tests allow for the lowest and the highest alone.
 MAX_ROWS = 16
@@ -82,9 +81,7 @@ def check_qmatrix(
         the chance of success. A removal has a test only under DINA and DINO rules with several
         skills. Other rules can fit a needless skill, which then shows as a small `effect`.
     """
-    model = model_for_new_people(fit)
-    if not isinstance(model, Network):
-        raise ModelError("this checks the items of a Network; for a Blim, use check_prerequisites")
+    model, responses = judged(fit, Network, responses, threads)
     variables = {name: at for at, (name, *_) in enumerate(model._native.variables())}
     for name in variables:
         if name in model._levels or len(model._reported.get(name, "01")) != 2:
