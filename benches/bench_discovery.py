@@ -17,7 +17,7 @@ def peer_item_tree(answers):
 
 def item_tree(n_items=30, n_people=10_000):
     frame = true_model("state").simulate(n_people, 1)[:, :n_items]
-    answers = frame.to_numpy().astype(float)
+    answers = frame.to_numpy().astype(int)
     ours, found = timed(lambda: ls.item_tree_analysis(frame), 5)
     theirs, diff = timed(lambda: peer_item_tree(answers))
     assert np.isclose(found.diff, diff), (found.diff, diff)

@@ -11,6 +11,7 @@ import polars as pl
 from workloads import marble, random_order
 
 ALPHA = 0.05
+DESIGNS = ("complete", "gaps", "adaptive")
 
 
 def answers(truth, design, n, seed, examiner):
@@ -39,13 +40,11 @@ def verdicts(clean, faulty, fault):
     }
 
 
-def link_faults(structure, design, n, seed):
+def link_faults(structure, learn, design, seed, n=2000):
     random, items = np.random.default_rng(seed), structure.items
     links, order = structure.prerequisites().rows(), set(structure.surmise_relation().rows())
     slip, guess = random.uniform(0.05, 0.15, (2, len(items)))
-    prior = ls.SimpleLearning(random.uniform(0.6, 0.85, len(items)), levels=3, spread=0.5)
-    if len(items) > 100:
-        prior = ls.SimpleLearning(random.uniform(0.85, 0.95, len(items)), levels=3, spread=0.5)
+    prior = ls.SimpleLearning(random.uniform(*learn, len(items)), levels=3, spread=0.5)
     truth = ls.Blim(structure, slip, guess, prior)
     while True:
         false = tuple(random.choice(items, 2, replace=False).tolist())
@@ -57,7 +56,7 @@ def link_faults(structure, design, n, seed):
         believed = ls.Structure.from_prerequisites(links, items)
         model = ls.Blim(believed, prior=ls.SimpleLearning(float(np.mean(prior.learn)), levels=3))
         data = answers(truth, design, n, seed, model)
-        return model.fit(data, starts=1, tol=0.01), data
+        return model.fit(data, starts=1, tol=0.5 if len(items) > 100 else 0.01), data
 
     clean = fitted(links)
     doubts = ls.check_prerequisites(*clean), ls.check_prerequisites(*fitted([*links, false]))
@@ -68,12 +67,12 @@ def link_faults(structure, design, n, seed):
 
 
 def links(design, seed):
-    items, pairs = random_order(15, 300, seed)
-    return link_faults(ls.Structure.from_prerequisites(pairs, items), design, 2000, seed)
+    items, pairs = random_order(12, 100, seed)
+    return link_faults(ls.Structure.from_prerequisites(pairs, items), (0.6, 0.85), design, seed)
 
 
 def curriculum(design, seed):
-    return link_faults(marble(), design, 2000, seed)
+    return link_faults(marble(), (0.85, 0.95), design, seed)
 
 
 def entries(design, seed):
@@ -108,7 +107,7 @@ def main(replicates="100", *names):
     print("| Fault | Answers | Found | Ranked first | False alarms a test | Any false alarm |")
     print("| --- " * 6 + "|")
     for name in names or ("links", "entries"):
-        for design in ("complete", "gaps", "adaptive"):
+        for design in DESIGNS[:: 2 if name == "curriculum" else 1]:
             rows = [
                 {"fault": fault, **found}
                 for seed in range(int(replicates))

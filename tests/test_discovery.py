@@ -74,7 +74,7 @@ def test_item_tree_analysis_recovers_a_chain(variant):
 
 
 def test_item_tree_analysis_names_what_it_cannot_use():
-    with pytest.raises(ls.DataError, match="also solved \"b\""):
+    with pytest.raises(ls.DataError, match='also solved "b"'):
         ls.item_tree_analysis({"a": [0, 1], "b": [0, 0]})
     with pytest.raises(ls.DataError, match="two or more"):
         ls.item_tree_analysis({"a": [0, 1]})
@@ -168,10 +168,10 @@ def test_a_skill_graph_fills_in_a_cycle_and_refuses_bad_matrices():
 
 def test_simulation_tells_models_apart_unless_they_are_the_same():
     other = ls.Blim(ls.Structure.from_prerequisites([("d", "a"), ("c", "b")]))
-    answers = ls.Blim(CHAIN).simulate(500, 1)
-    models = {"other": other, "chain": ls.Blim(CHAIN)}
+    answers = other.simulate(500, 1)
+    models = {"chain": ls.Blim(CHAIN), "other": other}
     choice = ls.choose_model(models, answers, 5, starts=1)
-    assert choice.best == "chain" and choice.table["support"].to_list() == [1, 0]
+    assert choice.best == "other" and choice.table["support"].to_list() == [1, 0]
     assert choice.confusion.filter(truth="chain", chosen="chain")["share"].item() == 1
     twins = ls.choose_model({"one": other, "two": other}, answers, 3, starts=1)
     assert twins.table["support"].to_list() == [0.5, 0.5]

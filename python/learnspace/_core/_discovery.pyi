@@ -18,6 +18,7 @@ def score_correlations(
 def item_tree(
     parts: list[Responses], variant: str, run: _Run
 ) -> tuple[_Floats, NDArray[np.uintp], list[tuple[float, float]]]: ...
+
 @final
 class Query:
     def __new__(cls, items: list[str], max_failed: int) -> Self: ...

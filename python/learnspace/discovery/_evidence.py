@@ -64,9 +64,14 @@ class Evidence:
             raise DataError("there are no people in the responses")
 
     def shortlist(
-        self, scores: list[Score], pairs: NDArray[np.intp], candidates: int | None, size: int
+        self,
+        scores: list[Score],
+        pairs: NDArray[np.intp],
+        sign: int,
+        candidates: int | None,
+        size: int,
     ) -> NDArray[np.intp]:
-        """The rows of `pairs` worth an exact test: those whose scores correlate most.
+        """The rows of `pairs` worth an exact test: those whose scores correlate most with `sign`.
 
         `size` is the number of passes that testing all would take.
         """
@@ -78,7 +83,7 @@ class Evidence:
         found = _core.score_correlations(
             self._model, self._parts, to_json(scores), (ones, others), self._job
         )
-        return np.argsort(-np.abs(found), kind="stable")[:candidates]
+        return np.argsort(-sign * found, kind="stable")[:candidates]
 
     def table(self, names: pl.DataFrame, changes: Sequence[Change | None]) -> pl.DataFrame:
         """`names` with each change's `z` and `p_value`."""

@@ -55,9 +55,7 @@ class _Surroundings:
         pair = list(pair)
         near = [other for at in pair for other in self._neighbours[at][: MAX_NEIGHBOURS // 2]]
         scores: list[Score] = [{"success": [at, mastered]} for at in pair for mastered in (0, 1)]
-        scores += [
-            {"learn" if self._levels else "lowest": at} for at in dict.fromkeys(pair + near)
-        ]
+        scores += [{"learn" if self._levels else "lowest": at} for at in dict.fromkeys(pair + near)]
         return scores + [{"level": level} for level in range(1, self._levels)]
 
 
@@ -180,7 +178,7 @@ def suggest_prerequisites(
     with running(threads, progress, "blocks") as job:
         evidence = Evidence(model, responses, job)
         learning = [{"learn": at} for at in range(len(order))]
-        chosen = pairs[evidence.shortlist(learning, pairs, candidates, len(order))].tolist()
+        chosen = pairs[evidence.shortlist(learning, pairs, 1, candidates, len(order))].tolist()
         changes: list[Change] = [
             ([(-1, {"lacking": [needed, learning[item]]})], around.of((needed, item)))
             for needed, item in chosen

@@ -96,7 +96,9 @@ def check_qmatrix(
         zip(model.items, model._native.success_outputs(), strict=True)
     ):
         parents, success = model.parents(item), model.table(item)[..., -1]
-        tasks.append(_Task(at, _gate(nodes[item]), len(output) - 1, [variables[p] for p in parents]))
+        tasks.append(
+            _Task(at, _gate(nodes[item]), len(output) - 1, [variables[p] for p in parents])
+        )
         for axis, skill in enumerate(parents):
             if skill in model._reported:
                 rows.append((item, skill, "remove", np.abs(np.diff(success, axis=axis)).max()))
@@ -109,7 +111,7 @@ def check_qmatrix(
     with running(threads, progress, "blocks") as job:
         evidence = Evidence(model, responses, job)
         pairs = zeros + np.array([0, len(tasks)])
-        for at, other in zeros[evidence.shortlist(screens, pairs, candidates, len(skills))]:
+        for at, other in zeros[evidence.shortlist(screens, pairs, -1, candidates, len(skills))]:
             rows.append((model.items[at], skills[other], "add", None))
             changes.append(tasks[at].addition(places[other]))
         schema = {"item": pl.String, "skill": pl.String, "change": pl.String, "effect": pl.Float64}

@@ -96,7 +96,10 @@ def _variables(network: Network, tasks: bool) -> Graph:
     index, joints = {name: at for at, name in enumerate(names)}, network._fragment.joints
     in_joints = {name for joint in joints for name in joint["nodes"]}
     links = [
-        (parent, name) for name in names if name not in in_joints for parent in network.parents(name)
+        (parent, name)
+        for name in names
+        if name not in in_joints
+        for parent in network.parents(name)
     ]
     for joint in joints:
         if joint["structure"]:

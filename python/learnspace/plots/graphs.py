@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import textwrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -47,11 +47,13 @@ def _legend(ax: Axes, graph: Graph) -> None:
         if any(node.fringe == label for node in graph.nodes):
             handles.append(Patch(facecolor="white", edgecolor=colour, linewidth=2, label=label))
     if handles:
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 2}
+        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 2}
         ax.legend(handles=handles, frameon=False, fontsize=8, **place)
 
 
-def _draw(graph: Graph, ax: Axes | None, labels: bool | None, lines: int | None = MAX_LINES) -> Axes:
+def _draw(
+    graph: Graph, ax: Axes | None, labels: bool | None, lines: int | None = MAX_LINES
+) -> Axes:
     n, present = len(graph.nodes), set(graph.edges)
     labels = n <= MAX_LABELLED if labels is None else labels
     # Items that are learned together point at each other, and share a layer.
@@ -63,9 +65,11 @@ def _draw(graph: Graph, ax: Axes | None, labels: bool | None, lines: int | None 
     span = np.ptp(places, axis=0) + 1
     width, height = np.clip(span * cell + [0.2, 0.5], [3.4, 2], [14, 10])
     ax = axes_for(ax, (width, height))
-    room = ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
+    room = np.array(ax.bbox.size) / ax.figure.dpi
     scale = min(1.0, 1.25 * float((room / (span * cell)).min()))
-    styles = {edge: ("--" if edge in graph.alternatives else "-", EDGE, 1.0) for edge in graph.edges}
+    styles = {
+        edge: ("--" if edge in graph.alternatives else "-", EDGE, 1.0) for edge in graph.edges
+    }
     styles |= {edge: ("-" if edge in present else ":", MARK, 2.0) for edge in graph.marked}
     outlines = [2.2 if node.fringe else 0.8 for node in graph.nodes]
     if labels:
@@ -73,8 +77,9 @@ def _draw(graph: Graph, ax: Axes | None, labels: bool | None, lines: int | None 
         for node, (x, y), text, outline in zip(graph.nodes, places, texts, outlines, strict=True):
             shape = "square,pad=0.3" if node.is_task else "round,pad=0.4"
             box = {"boxstyle": shape, "fc": node.fill, "ec": node.outline, "lw": outline}
-            look = {"ha": "center", "va": "center", "size": FONT * scale, "bbox": box}
-            boxes.append(ax.text(x, y, literal("\n".join(text)), **look).get_bbox_patch())
+            name = literal("\n".join(text))
+            shown = ax.text(x, y, name, ha="center", va="center", size=FONT * scale, bbox=box)
+            boxes.append(shown.get_bbox_patch())
         for (start, end), (style, colour, thickness) in styles.items():
             # A straight line past other layers, or along one, could hide behind their nodes.
             bend = 0 if places[end, 1] - places[start, 1] == 1 else 0.25
@@ -85,13 +90,14 @@ def _draw(graph: Graph, ax: Axes | None, labels: bool | None, lines: int | None 
     else:
         from matplotlib.collections import LineCollection
 
-        for (style, colour, thickness) in dict.fromkeys(styles.values()):
+        for style, colour, thickness in dict.fromkeys(styles.values()):
             own = [edge for edge, look in styles.items() if look == (style, colour, thickness)]
             ends = list(places[np.array(own)])
             ax.add_collection(LineCollection(ends, ls=style, color=colour, lw=thickness**2 * 0.4))
         fills, edges = zip(*((node.fill, node.outline) for node in graph.nodes), strict=True)
-        size, widths = max(50 * scale**2, 6), np.multiply(outlines, 0.7)
-        ax.scatter(*places.T, s=size, c=fills, edgecolors=edges, linewidths=widths, zorder=3)
+        size, widths = max(50 * scale**2, 6), [0.7 * outline for outline in outlines]
+        x, y = places.T
+        ax.scatter(x, y, s=size, c=fills, edgecolors=edges, linewidths=widths, zorder=3)
     low, high = places.min(axis=0) - 0.5, places.max(axis=0) + 0.5
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     ax.set_axis_off()
@@ -170,7 +176,7 @@ def to_dot(
     marked: Marked = (),
     path: str | os.PathLike[str] | None = None,
 ) -> str:
-    """The picture of `hasse` or `network` in Graphviz's DOT language, also written to any `path`."""
+    """The picture of `hasse` or `network` as DOT text for Graphviz, also written to any `path`."""
     graph = graph_of(model, learner, marked, tasks)
     lines = ["digraph {", "  rankdir=BT;", "  node [shape=box];"]
     for at, node in enumerate(graph.nodes):

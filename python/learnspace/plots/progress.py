@@ -58,7 +58,11 @@ def course(test: Assessment, *, ax: Axes | None = None) -> Axes:
     for step, (question, answer) in enumerate(history, 1):
         is_network = isinstance(model, Network)
         highest = len(model._levels[question.item]) - 1 if is_network else 1
-        kind = {0: "wrong", highest: "right"}.get(answer, "other") if isinstance(answer, int) else "other"
+        kind = (
+            {0: "wrong", highest: "right"}.get(answer, "other")
+            if isinstance(answer, int)
+            else "other"
+        )
         about = model.parents(question.item) if isinstance(model, Network) else [question.item]
         marks.setdefault(kind, []).extend((step, rows[name]) for name in about if name in rows)
     for kind, marker in (("right", "o"), ("wrong", "x"), ("other", "_")):
@@ -79,10 +83,17 @@ def _curves(log: Frame, columns: list[str], predicted: str | None) -> pl.DataFra
     person, skill, order, correct = (frame[name] for name in columns)
     if not (order.dtype.is_numeric() or order.dtype.is_temporal()):
         raise DataError(f"column {order.name!r} must hold numbers or times, not {order.dtype}")
-    refuse_first(order, (order.fill_nan(None) if order.dtype.is_float() else order).is_null(), "an order")
+    refuse_first(
+        order, (order.fill_nan(None) if order.dtype.is_float() else order).is_null(), "an order"
+    )
     labels_of(person)
     table = pl.DataFrame(
-        {"person": person, "skill": labels_of(skill), "order": order, "correct": categories_of(correct)}
+        {
+            "person": person,
+            "skill": labels_of(skill),
+            "order": order,
+            "correct": categories_of(correct),
+        }
     )
     means = [pl.mean("correct")]
     if predicted:
@@ -126,7 +137,9 @@ def learning_curves(
     chosen = sorted(totals["skill"][:MAX_CURVES]) if skills is None else names_of(skills, "skills")
     if odd := set(chosen) - set(totals["skill"]):
         raise DataError(f"the log has no answers on {quoted(sorted(odd))}")
-    curves = curves.filter(pl.col("n") >= whole("min_answers", min_answers), pl.col("skill").is_in(chosen))
+    curves = curves.filter(
+        pl.col("n") >= whole("min_answers", min_answers), pl.col("skill").is_in(chosen)
+    )
     if curves.is_empty():
         raise DataError(f"no attempt has {min_answers} answers; lower min_answers")
     ax, handles, labels = axes_for(ax, (6.4, 3.6)), [], [literal(name) for name in chosen]

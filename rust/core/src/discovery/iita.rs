@@ -71,7 +71,11 @@ fn tables(parts: &[Arc<Responses>], control: &Control) -> Result<Vec<Table>> {
                     places.push((2 * answer.item + answer.symbol - 1) as usize)
                 });
                 for &at in &places {
-                    add_scaled(&mut sums[at * 2 * n..][..at], data.weights()[pattern], &given[..at]);
+                    add_scaled(
+                        &mut sums[at * 2 * n..][..at],
+                        data.weights()[pattern],
+                        &given[..at],
+                    );
                     given[at] = 1.0;
                 }
                 given.fill(0.0);
@@ -123,8 +127,8 @@ fn candidates(tables: &[Table], n: usize, control: &Control) -> Result<(Vec<usiz
             size = kept.len();
             kept.retain(|&at| {
                 let (i, j) = (at / n, at % n);
-                let stays =
-                    sets::is_subset(&after[j], &after[i]) && sets::is_subset(&before[i], &before[j]);
+                let stays = sets::is_subset(&after[j], &after[i])
+                    && sets::is_subset(&before[i], &before[j]);
                 if !stays {
                     toggle(&mut after, &mut before, at);
                 }
@@ -139,7 +143,11 @@ fn candidates(tables: &[Table], n: usize, control: &Control) -> Result<(Vec<usiz
 }
 
 /// Analyses answers that come in one or more `parts` with the same items.
-pub fn item_tree(parts: &[Arc<Responses>], variant: Variant, control: &Control) -> Result<ItemTree> {
+pub fn item_tree(
+    parts: &[Arc<Responses>],
+    variant: Variant,
+    control: &Control,
+) -> Result<ItemTree> {
     let n = parts.first().map_or(0, |data| data.items().len());
     if n < 2 || parts.iter().any(|data| data.items() != parts[0].items()) {
         fail!(Data, "item tree analysis needs answers to two or more items");

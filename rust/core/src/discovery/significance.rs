@@ -63,7 +63,8 @@ impl Change {
             both = rho.acos() / TAU;
         }
         let tail = chi_squared_tail(best * best, 1.0)? / 2.0;
-        let p = if best > 0.0 { tail + both * (-best * best / 2.0).exp() } else { 1.0 - tail + both };
+        let p =
+            if best > 0.0 { tail + both * (-best * best / 2.0).exp() } else { 1.0 - tail + both };
         Some((best, p.min(1.0)))
     }
 }
