@@ -172,6 +172,14 @@ def test_listed_states_and_alternatives_are_checked(answers):
         ls.search_prerequisites(either.structure, answers)
 
 
+def test_items_that_are_learned_together_are_checked_both_ways(answers):
+    together = ls.Structure.from_prerequisites([*LINKS, ("d", "b")], learned_together=True)
+    fit = fitted(ls.Blim(together), answers)
+    assert {("b", "d"), ("d", "b")} <= set(ls.check_prerequisites(fit, answers)[:, :2].rows())
+    with pytest.raises(ls.ModelError, match="learning space"):
+        ls.suggest_prerequisites(fit, answers)
+
+
 def flipped(item, skill):
     return QMATRIX.with_columns((pl.col(skill) - (pl.col("item") == item)).abs())
 

@@ -21,9 +21,11 @@ def direct_links(structure: Structure) -> set[Link]:
 
 def is_partial_order(structure: Structure) -> bool:
     """Whether its direct links alone describe a structure."""
+    if not structure.is_learning_space:
+        return False
     clauses = structure._native.clauses()
     if clauses is not None and all(len(several) == 1 for several in clauses):
-        return structure.is_learning_space
+        return True
     order = Structure.from_prerequisites(direct_links(structure), structure.items)
     return order._native.count_up_to(structure.n_states) is not None
 

@@ -87,7 +87,9 @@ def choose_model(
             "model": names,
             "criterion": values,
             "recovered": wins.diagonal() / n,
-            "support": pl.Series(wins[:, best] / won if won else [None] * len(names), dtype=pl.Float64),
+            "support": pl.Series(
+                wins[:, best] / won if won else [None] * len(names), dtype=pl.Float64
+            ),
         }
     )
     pairs = pl.DataFrame({"truth": names}).join(

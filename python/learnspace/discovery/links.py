@@ -62,9 +62,9 @@ class _Surroundings:
 def _n_refits(model: Blim, responses: Responses, refits: int | None) -> int:
     can_refit = model._form != "uniform" and is_partial_order(model.structure)
     if refits is None:
-        # A cell of a tree takes far longer than a listed state.
+        # A cell of a tree takes far longer than a listed state, and few people make no fit quick.
         size = model.cost.size * (10 if model.cost.engine == "tree" else 1)
-        work = size * max(responses.n_patterns, 1) * max(_n_levels(model), 1)
+        work = size * max(responses.n_patterns, 2000) * max(_n_levels(model), 1)
         return min(int(REFIT_BUDGET / work), MAX_REFITS) if can_refit else 0
     if whole("refits", refits) and not can_refit:
         raise ModelError(
@@ -114,7 +114,7 @@ def check_prerequisites(
     Args:
         refits: For how many of the most doubtful links the model is also fitted without them.
             That finds false links which a fit has hidden in large error rates. By default as many
-            as are cheap: all in a small structure, and none in a curriculum.
+            as are cheap: all in a small structure, and few or none in a curriculum.
 
     Returns:
         `prerequisite`, `item`, the log-likelihood that a refit would `gain`, the test's `z`, the
@@ -166,6 +166,11 @@ def suggest_prerequisites(
         The columns of `check_prerequisites` but `gain`. `p_adjusted` allows for all unlinked pairs.
     """
     model, responses = judged(fit, Blim, responses, threads)
+    if not model.structure.is_learning_space:
+        raise ModelError(
+            "suggestions need a learning space, in which items are learned one at a time; for any "
+            "other structure, compare its links with those of item_tree_analysis"
+        )
     if not _n_levels(model):
         start = Blim(model.structure, prior=SimpleLearning(levels=DEFAULT_LEVELS))
         model = quick_fit(start, responses, threads).model

@@ -74,8 +74,8 @@ def _moves(structure: Structure, doubted: Iterable[Link], wanted: Iterable[Link]
 def _start(structure: Structure, required: set[Link], forbidden: set[Link]) -> Structure:
     if not is_partial_order(structure):
         raise ModelError(
-            "the search needs a structure that prerequisites alone describe; start from "
-            "Structure.from_prerequisites(structure.prerequisites(), structure.items)"
+            "the search needs a structure that prerequisites alone describe, without alternatives "
+            "and without items that are learned together; build one from structure.prerequisites()"
         )
     links = direct_links(structure) - forbidden | required
     start = Structure.from_prerequisites(sorted(links), structure.items)

@@ -81,13 +81,6 @@ def _items(structure: Structure) -> Graph:
         if other not in needed[item]
     }
     edges += sorted(alternatives)
-    together = [
-        (other, item)
-        for item, others in enumerate(needed)
-        for other in others
-        if other < item and item in needed[other]
-    ]
-    edges += [pair for one, other in together for pair in ((one, other), (other, one))]
     return Graph([Node(item) for item in structure.items], edges, alternatives)
 
 
