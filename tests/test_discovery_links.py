@@ -180,6 +180,15 @@ def test_items_that_are_learned_together_are_checked_both_ways(answers):
         ls.suggest_prerequisites(fit, answers)
 
 
+def test_a_free_prior_refutes_a_mere_association():
+    links = [("a", "b"), ("c", "d"), ("e", "f"), ("f", "g")]
+    states = blim(links).structure.states()
+    weights = np.where(states[:, 0] == states[:, 2], 3, 1)
+    answers = ls.Responses(blim(links, weights / weights.sum()).simulate(10_000, 1))
+    table = ls.suggest_prerequisites(fitted(blim(links, None), answers), answers)
+    assert table.filter(pl.col("z") > 3)["p_value"].unique().to_list() == [1]
+
+
 def flipped(item, skill):
     return QMATRIX.with_columns((pl.col(skill) - (pl.col("item") == item)).abs())
 

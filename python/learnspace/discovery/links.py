@@ -25,6 +25,8 @@ MAX_NEIGHBOURS = 8
 #: By default, links are refitted while their states times patterns times levels sum to less.
 REFIT_BUDGET = 3e8
 MAX_REFITS = 100
+#: The level of the tests that pick suggestions for a refit, and that refute them.
+LEVEL = 0.05
 
 
 def _n_levels(model: Blim) -> int:
@@ -143,6 +145,26 @@ def check_prerequisites(
     return ranked(table.select("prerequisite", "item", gains, "z", smaller), len(changes))
 
 
+def _without_refuted(
+    table: pl.DataFrame, model: Blim, responses: Responses, threads: int | None
+) -> pl.DataFrame:
+    """Gives a p-value of 1 to the strong suggestions that a refit of a free prior rejects.
+
+    Such a prior can tie two items together although many people master either one alone.
+    """
+    strong = table.filter(pl.col("p_value") < LEVEL)[: _n_refits(model, responses, None), :2].rows()
+    if not strong:
+        return table
+    base, links, refuted = quick_fit(model, responses, threads), direct_links(model.structure), []
+    for at, link in enumerate(strong):
+        stricter = Structure.from_prerequisites(sorted(links | {link}), model.items)
+        fit = quick_fit(moved(model, stricter), responses, threads)
+        loss = max(base.log_likelihood - fit.log_likelihood, 0)
+        if (_core.chi_squared_tail(2 * loss, base.n_parameters - fit.n_parameters) or 0) < LEVEL:
+            refuted.append(at)
+    return table.with_columns(table["p_value"].clone().scatter(refuted, 1.0)) if refuted else table
+
+
 def suggest_prerequisites(
     fit: Fit[Blim] | Blim,
     responses: Responses | Frame,
@@ -156,7 +178,8 @@ def suggest_prerequisites(
     The test asks whether an item is learned less often without another, given its own
     prerequisites and the learner's overall level. Of the two, the one that is mastered more often
     is taken as the prerequisite. That needs a `SimpleLearning` prior, so under any other the
-    structure is first fitted with one.
+    structure is first fitted with one. A free prior is then refitted with each strong suggestion,
+    as far as that is cheap, and one that the refit rejects gets a p-value of 1.
 
     Args:
         candidates: How many pairs get a test, which takes a pass for each prerequisite among
@@ -171,6 +194,7 @@ def suggest_prerequisites(
             "suggestions need a learning space, in which items are learned one at a time; for any "
             "other structure, compare its links with those of item_tree_analysis"
         )
+    given = model
     if not _n_levels(model):
         start = Blim(model.structure, prior=SimpleLearning(levels=DEFAULT_LEVELS))
         model = quick_fit(start, responses, threads).model
@@ -188,4 +212,7 @@ def suggest_prerequisites(
             ([(-1, {"lacking": [needed, learning[item]]})], around.of((needed, item)))
             for needed, item in chosen
         ]
-        return ranked(evidence.table(model.structure._pairs(chosen), changes), len(pairs))
+        table = ranked(evidence.table(model.structure._pairs(chosen), changes), len(pairs))
+    if given._form == "free":
+        table = _without_refuted(table, given, responses, threads)
+    return ranked(table, len(pairs))
