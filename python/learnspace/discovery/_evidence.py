@@ -1,0 +1,102 @@
+"""Score tests of changes to a fitted model, as tables."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from .. import _core
+from .._frames import Frame
+from .._runtime import Run, to_json, whole
+from ..errors import DataError, ModelError
+from ..fit import Fit
+from ..responses import Responses
+from ..static import StaticModel
+
+#: A direction in which a model could change, as `discovery::Score` in the core reads it.
+Score: TypeAlias = dict[str, Any]
+#: Signed directions in which a change would show, and those that the model already has.
+Change: TypeAlias = tuple[list[tuple[int, Score]], list[Score]]
+
+M = TypeVar("M", bound=StaticModel)
+
+#: With up to this many items or skills, every absent link is tested unless the caller says less.
+MAX_UNSCREENED = 32
+DEFAULT_CANDIDATES = 20
+
+
+def judged(
+    fit: Fit[M] | M, kind: type[M], responses: Responses | Frame, threads: int | None
+) -> tuple[M, Responses]:
+    """The model to test, and the answers as it reads them.
+
+    That is the maximum itself, unless it rules out some of these answers, as it may new ones.
+    """
+    model = fit.model if isinstance(fit, Fit) else fit
+    if not isinstance(model, kind):
+        raise ModelError(
+            f"expected a {kind.__name__} or a fit of one, got {type(model).__name__}. A Blim has "
+            "check_prerequisites. A Network has check_qmatrix, and search_prerequisites with "
+            "qmatrix= for the links between its skills"
+        )
+    responses = model._responses(responses, threads)
+    if not isinstance(fit, Fit) or responses is fit._responses:
+        return model, responses
+    with contextlib.suppress(DataError):
+        if model.log_likelihood(responses, threads=threads) > -np.inf:
+            return model, responses
+    return fit.predictive, responses
+
+
+class Evidence:
+    """A model with the answers that judge it."""
+
+    def __init__(self, model: StaticModel, responses: Responses, job: Run) -> None:
+        self._model, self._job = model._native, job
+        placed = model._placed(responses)
+        self._parts = [(group, part.core) for group, part in placed]
+        if not sum(core.total_weight() for _, core in self._parts):
+            raise DataError("there are no people in the responses")
+
+    def shortlist(
+        self,
+        scores: list[Score],
+        pairs: NDArray[np.intp],
+        sign: int,
+        candidates: int | None,
+        size: int,
+    ) -> NDArray[np.intp]:
+        """The rows of `pairs` worth an exact test: those whose scores correlate most with `sign`.
+
+        `size` is the number of passes that testing all would take.
+        """
+        if candidates is None:
+            candidates = len(pairs) if size <= MAX_UNSCREENED else DEFAULT_CANDIDATES
+        if whole("candidates", candidates) >= len(pairs) or not candidates:
+            return np.arange(min(candidates, len(pairs)))
+        ones, others = pairs.T.astype(np.uintp)
+        found = _core.score_correlations(
+            self._model, self._parts, to_json(scores), (ones, others), self._job
+        )
+        return np.argsort(-sign * found, kind="stable")[:candidates]
+
+    def table(self, names: pl.DataFrame, changes: Sequence[Change | None]) -> pl.DataFrame:
+        """`names` with each change's `z` and `p_value`."""
+        specs = [{"directions": one[0], "nuisance": one[1]} for one in changes if one]
+        tests = iter(_core.score_tests(self._model, self._parts, to_json(specs), self._job))
+        rows = [(next(tests) if one else None) or (None, None) for one in changes]
+        return names.hstack(pl.DataFrame(rows, {"z": float, "p_value": float}, orient="row"))
+
+
+def ranked(table: pl.DataFrame, n_tests: int) -> pl.DataFrame:
+    """The strongest evidence first, with Holm's `p_adjusted` for `n_tests` possible changes."""
+    sizes = [-pl.col(name) for name in ("gain", "z") if name in table]
+    holm = (pl.col("p_value") * (n_tests - pl.int_range(pl.len()))).cum_max().clip(0, 1)
+    return table.sort("p_value", *sizes, nulls_last=True, maintain_order=True).with_columns(
+        p_adjusted=holm
+    )

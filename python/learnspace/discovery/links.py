@@ -1,0 +1,218 @@
+"""Which prerequisite is wrong, and which is missing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from .. import _core
+from .._frames import Frame
+from .._runtime import Progress, running, whole
+from ..blim import DEFAULT_LEVELS, MAX_FREE_STATES, Blim, SimpleLearning
+from ..errors import ModelError
+from ..fit import Fit
+from ..responses import Responses
+from ..structure import Structure
+from ._evidence import Change, Evidence, Score, judged, ranked
+from ._neighbours import Link, direct_links, is_partial_order, moved, quick_fit, without
+
+#: The most neighbours of a link whose parameters its test allows for.
+MAX_NEIGHBOURS = 8
+#: By default, links are refitted while their states times patterns times levels sum to less.
+REFIT_BUDGET = 3e8
+MAX_REFITS = 100
+#: The level of the tests that pick suggestions for a refit, and that refute them.
+LEVEL = 0.05
+
+
+def _n_levels(model: Blim) -> int:
+    """The overall levels of a `SimpleLearning` prior, and 0 for any other."""
+    return 0 if isinstance(model._form, str) else int(model._form["simple_learning"]["levels"])
+
+
+def _order(structure: Structure) -> NDArray[np.bool_]:
+    """Whether a row's item is the column's, or one of its prerequisites."""
+    order = np.eye(len(structure.items), dtype=bool)
+    for item, needed in enumerate(structure._native.necessary()):
+        order[needed, item] = True
+    return order
+
+
+class _Surroundings:
+    """The parameters near a pair of items, which could absorb a change between the two."""
+
+    def __init__(self, model: Blim) -> None:
+        self.links = model.structure._native.direct_prerequisites()
+        self._levels = _n_levels(model)
+        self._neighbours: list[list[int]] = [[] for _ in model.items]
+        for prerequisite, item in self.links:
+            self._neighbours[item].insert(0, prerequisite)
+            self._neighbours[prerequisite].append(item)
+
+    def of(self, pair: Iterable[int]) -> list[Score]:
+        pair = list(pair)
+        near = [other for at in pair for other in self._neighbours[at][: MAX_NEIGHBOURS // 2]]
+        scores: list[Score] = [{"success": [at, mastered]} for at in pair for mastered in (0, 1)]
+        scores += [{"learn" if self._levels else "lowest": at} for at in dict.fromkeys(pair + near)]
+        return scores + [{"level": level} for level in range(1, self._levels)]
+
+
+def _n_refits(model: Blim, responses: Responses, refits: int | None) -> int:
+    can_refit = model._form != "uniform" and is_partial_order(model.structure)
+    if refits is None:
+        # A cell of a tree takes far longer than a listed state, and few people make no fit quick.
+        size = model.cost.size * (10 if model.cost.engine == "tree" else 1)
+        work = size * max(responses.n_patterns, 2000) * max(_n_levels(model), 1)
+        return min(int(REFIT_BUDGET / work), MAX_REFITS) if can_refit else 0
+    if whole("refits", refits) and not can_refit:
+        raise ModelError(
+            "refits need an estimated prior, and a structure that prerequisites alone describe"
+        )
+    return refits
+
+
+def _refit(
+    base: Fit[Blim], link: Link, responses: Responses, threads: int | None
+) -> tuple[float | None, float | None]:
+    """The log-likelihood gained by dropping a link, and a cautious p-value for that."""
+    structure, is_free = base.model.structure, not _n_levels(base.model)
+    looser, fits = without(direct_links(structure), link), []
+    for links in sorted({tuple(sorted(links)) for links in looser}):
+        start = moved(base.model, Structure.from_prerequisites(links, structure.items))
+        if start.structure._native.count_up_to(MAX_FREE_STATES) if is_free else start.cost.engine:
+            fits.append(quick_fit(start, responses, threads))
+    if not fits:
+        return None, None
+    best = min(fits, key=lambda fit: fit.aic)
+    gain = best.log_likelihood - base.log_likelihood
+    if gain > 1:
+        # The refit may merely have found a maximum that the old structure has too.
+        again = quick_fit(moved(best.model, structure), responses, threads)
+        gain = min(gain, best.log_likelihood - again.log_likelihood)
+    if is_free:
+        return gain, _core.chi_squared_tail(max(2 * gain, 0), best.n_parameters - base.n_parameters)
+    # The two models are not nested. By Markov's inequality, a ratio of r has a chance below 1 / r.
+    return gain, math.exp(-max(gain, 0))
+
+
+def check_prerequisites(
+    fit: Fit[Blim] | Blim,
+    responses: Responses | Frame,
+    *,
+    refits: int | None = None,
+    threads: int | None = None,
+    progress: Progress = None,
+) -> pl.DataFrame:
+    """The structure's direct links with the evidence against each, the most doubtful first.
+
+    If a link is false, people who lack the prerequisite seem to guess the item too often, and
+    people who master the item seem to slip on the prerequisite too often. One pass over the
+    answers tests every link for that. They may have gaps and repeats, or come from adaptive tests.
+
+    Args:
+        refits: For how many of the most doubtful links the model is also fitted without them.
+            That finds false links which a fit has hidden in large error rates. By default as many
+            as are cheap: all in a small structure, and few or none in a curriculum.
+
+    Returns:
+        `prerequisite`, `item`, the log-likelihood that a refit would `gain`, the test's `z`, the
+        smaller `p_value` of the two, and `p_adjusted`, which allows for the number of links by
+        Holm's method. A value is null where there was no refit, or the answers cannot tell.
+    """
+    model, responses = judged(fit, Blim, responses, threads)
+    n_refits = _n_refits(model, responses, refits)
+    around = _Surroundings(model)
+    changes: list[Change] = [
+        (
+            [(1, {"success_at": [item, 0, needed, 0]}), (-1, {"success_at": [needed, 1, item, 1]})],
+            around.of((needed, item)),
+        )
+        for needed, item in around.links
+    ]
+    with running(threads, progress, "blocks") as job:
+        names = model.structure._pairs(around.links)
+        table = ranked(Evidence(model, responses, job).table(names, changes), len(changes))
+    found: list[tuple[float | None, float | None]] = [(None, None)] * table.height
+    if doubted := table[:n_refits, :2].rows():
+        base = quick_fit(model, responses, threads)
+        found[: len(doubted)] = (_refit(base, link, responses, threads) for link in doubted)
+    gains, p_values = pl.DataFrame(found, {"gain": float, "p": float}, orient="row")
+    smaller = pl.min_horizontal("p_value", pl.lit(p_values))
+    return ranked(table.select("prerequisite", "item", gains, "z", smaller), len(changes))
+
+
+def _without_refuted(
+    table: pl.DataFrame, model: Blim, responses: Responses, threads: int | None
+) -> pl.DataFrame:
+    """Gives a p-value of 1 to the strong suggestions that a refit of a free prior rejects.
+
+    Such a prior can tie two items together although many people master either one alone.
+    """
+    strong = table.filter(pl.col("p_value") < LEVEL)[: _n_refits(model, responses, None), :2].rows()
+    if not strong:
+        return table
+    base, links, refuted = quick_fit(model, responses, threads), direct_links(model.structure), []
+    for at, link in enumerate(strong):
+        stricter = Structure.from_prerequisites(sorted(links | {link}), model.items)
+        fit = quick_fit(moved(model, stricter), responses, threads)
+        loss = max(base.log_likelihood - fit.log_likelihood, 0)
+        if (_core.chi_squared_tail(2 * loss, base.n_parameters - fit.n_parameters) or 0) < LEVEL:
+            refuted.append(at)
+    return table.with_columns(table["p_value"].clone().scatter(refuted, 1.0)) if refuted else table
+
+
+def suggest_prerequisites(
+    fit: Fit[Blim] | Blim,
+    responses: Responses | Frame,
+    *,
+    candidates: int | None = None,
+    threads: int | None = None,
+    progress: Progress = None,
+) -> pl.DataFrame:
+    """Links that the structure lacks with the evidence for each, the strongest first.
+
+    The test asks whether an item is learned less often without another, given its own
+    prerequisites and the learner's overall level. Of the two, the one that is mastered more often
+    is taken as the prerequisite. That needs a `SimpleLearning` prior, so under any other the
+    structure is first fitted with one. A free prior is then refitted with each strong suggestion,
+    as far as that is cheap, and one that the refit rejects gets a p-value of 1.
+
+    Args:
+        candidates: How many pairs get a test, which takes a pass for each prerequisite among
+            them. A screening pass picks them. By default all for up to 32 items, and else 20.
+
+    Returns:
+        The columns of `check_prerequisites` but `gain`. `p_adjusted` allows for all unlinked pairs.
+    """
+    model, responses = judged(fit, Blim, responses, threads)
+    if not model.structure.is_learning_space:
+        raise ModelError(
+            "suggestions need a learning space, in which items are learned one at a time; for any "
+            "other structure, compare its links with those of item_tree_analysis"
+        )
+    given = model
+    if not _n_levels(model):
+        start = Blim(model.structure, prior=SimpleLearning(levels=DEFAULT_LEVELS))
+        model = quick_fit(start, responses, threads).model
+    order, around = _order(model.structure), _Surroundings(model)
+    nobody = Responses({item: [None] for item in model.items})
+    groups = [model.for_group(group) for group in model.groups] or [model]
+    mastery = sum((group.mastery(nobody)[0] for group in groups), np.zeros(len(order)))
+    pairs = np.argwhere(np.triu(~(order | order.T)))
+    pairs = np.where((mastery[pairs[:, 0]] < mastery[pairs[:, 1]])[:, None], pairs[:, ::-1], pairs)
+    with running(threads, progress, "blocks") as job:
+        evidence = Evidence(model, responses, job)
+        learning = [{"learn": at} for at in range(len(order))]
+        chosen = pairs[evidence.shortlist(learning, pairs, 1, candidates, len(order))].tolist()
+        changes: list[Change] = [
+            ([(-1, {"lacking": [needed, learning[item]]})], around.of((needed, item)))
+            for needed, item in chosen
+        ]
+        table = ranked(evidence.table(model.structure._pairs(chosen), changes), len(pairs))
+    if given._form == "free":
+        table = _without_refuted(table, given, responses, threads)
+    return ranked(table, len(pairs))
