@@ -83,7 +83,7 @@ def test_a_score_test_matches_least_squares_over_all_states(direction):
     nuisance = [{"success": [3, 0]}, {"success": [3, 1]}, {"learn": 3}, {"lowest": 1}, {"level": 1}]
     columns = naive_columns(model, frame, [*nuisance, direction])
     left = columns[:, -1] - columns[:, :-1] @ np.linalg.lstsq(columns[:, :-1], columns[:, -1])[0]
-    change = json.dumps([{"directions": [(1, direction)], "nuisance": nuisance}])
+    change = json.dumps([{"directions": [(1, direction)], "nuisance": nuisance, "unseen": 0.1}])
     parts = [(0, ls.Responses(frame)._parts[0].core)]
     ((z, _),) = _core.score_tests(model._native, parts, change, (None, None))
     assert z == pytest.approx(left.sum() / np.sqrt(left @ left + 0.1 * abs(left.sum())), abs=1e-6)

@@ -58,6 +58,8 @@ class Evidence:
 
     def __init__(self, model: StaticModel, responses: Responses, job: Run) -> None:
         self._model, self._job = model._native, job
+        # Many tests are judged far out in the tail, where small counts need a wider allowance.
+        self._unseen = 0.1 if len(model.items) <= MAX_UNSCREENED else 0.5
         placed = model._placed(responses)
         self._parts = [(group, part.core) for group, part in placed]
         if not sum(core.total_weight() for _, core in self._parts):
@@ -87,7 +89,8 @@ class Evidence:
 
     def table(self, names: pl.DataFrame, changes: Sequence[Change | None]) -> pl.DataFrame:
         """`names` with each change's `z` and `p_value`."""
-        specs = [{"directions": one[0], "nuisance": one[1]} for one in changes if one]
+        shared = {"unseen": self._unseen}
+        specs = [{"directions": one[0], "nuisance": one[1], **shared} for one in changes if one]
         tests = iter(_core.score_tests(self._model, self._parts, to_json(specs), self._job))
         rows = [(next(tests) if one else None) or (None, None) for one in changes]
         return names.hstack(pl.DataFrame(rows, {"z": float, "p_value": float}, orient="row"))

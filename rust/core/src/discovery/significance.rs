@@ -17,9 +17,6 @@ use crate::{Result, error::fail};
 
 /// A score of which the others leave less than this share of the variance tells nothing new.
 const COLLINEAR: f64 = 1e-6;
-/// A sum of squares misses rare events that did not happen, although their absence is the
-/// evidence. So this share of the sum itself is added to its variance, as for a Poisson count.
-const UNSEEN: f64 = 0.1;
 
 /// A change to a model that the answers might call for.
 #[derive(Debug, Clone, Deserialize)]
@@ -28,6 +25,9 @@ pub struct Change {
     pub directions: Vec<(f64, Score)>,
     /// The directions that the model can take without it.
     pub nuisance: Vec<Score>,
+    /// A sum of squares misses rare events that did not happen, although their absence is the
+    /// evidence. So this share of the sum itself is added to its variance, as for a Poisson count.
+    pub unseen: f64,
 }
 
 impl Change {
@@ -48,7 +48,7 @@ impl Change {
             }
         }
         let sign = |at: usize| self.directions[at - first].0.signum();
-        let spread = |at: usize| (products[at][at] + UNSEEN * sums[at].abs()).sqrt();
+        let spread = |at: usize| (products[at][at] + self.unseen * sums[at].abs()).sqrt();
         let z = |at: usize| sign(at) * sums[at] / spread(at);
         let usable: Vec<_> = (first..n).filter(|&at| products[at][at] > floors[at]).collect();
         let mut best = usable.iter().map(|&at| z(at)).reduce(f64::max)?;
