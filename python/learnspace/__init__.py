@@ -1,6 +1,6 @@
 """Find out what a learner knows: knowledge structures, skill networks and adaptive tests."""
 
-from . import criticism, discovery, files, tracing
+from . import criticism, discovery, files, plots, tracing
 from ._core import __version__
 from .assess import select, stop
 from .assess.assessment import DONT_KNOW, SKIPPED, Assessment, Question, Quota, Result
@@ -51,6 +51,7 @@ __all__ = [
     "likelihood_ratio",
     "load",
     "nodes",
+    "plots",
     "rules",
     "select",
     "stop",

@@ -1,10 +1,17 @@
 """Pictures. Each takes `ax=None` and returns its axes. All but `to_dot` need matplotlib."""
 
 from .estimates import convergence, item_parameters
+from .criticism import calibration, item_fit, posterior_check, prior_and_posterior, replicated_responses, residuals
 from .graphs import hasse, network, to_dot
 from .progress import course, learning_curves
 
 __all__ = [
+    "calibration",
+    "item_fit",
+    "posterior_check",
+    "prior_and_posterior",
+    "replicated_responses",
+    "residuals",
     "convergence",
     "course",
     "hasse",

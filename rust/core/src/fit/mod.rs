@@ -12,6 +12,7 @@ mod uncertainty;
 use std::sync::Arc;
 
 pub use data::{Data, Discrepancy};
+pub(crate) use data::multinomial;
 pub use optimiser::{Climb, Limits, Objective, Point};
 pub use starts::{Optimum, Options};
 pub(crate) use uncertainty::eigen;

@@ -189,7 +189,7 @@ impl Climber<'_> {
         let chart = Chart::new(self.objective.space, &self.point.values, &self.point.counts);
         let mut here = chart.origin.clone();
         let mut gradient = chart.gradient(&here, &self.point.values, &self.point.counts);
-        let (mut memory, mut reached) = (Memory::default(), vec![self.point.objective]);
+        let (mut memory, mut reached) = (Memory::new(here.len()), vec![self.point.objective]);
         loop {
             let direction = memory.direction(&gradient);
             let slope = dot(&gradient, &direction);
@@ -239,24 +239,31 @@ impl Climber<'_> {
 /// Past steps with the falls in the gradient that they caused (Nocedal, 1980).
 struct Memory {
     pairs: VecDeque<(Vec<f64>, Vec<f64>, f64)>,
-    scale: f64,
-}
-
-impl Default for Memory {
-    fn default() -> Self {
-        Self { pairs: VecDeque::new(), scale: 1.0 }
-    }
+    /// The first guess at the inverse curvature along each coordinate. The chart knows only the
+    /// complete data, and in a sparse log some parameters keep far less of that than others. So
+    /// the guess learns from the steps, as in Gilbert and Lemaréchal (1989).
+    scales: Vec<f64>,
 }
 
 impl Memory {
+    fn new(n: usize) -> Self {
+        Self { pairs: VecDeque::new(), scales: vec![1.0; n] }
+    }
+
     fn remember(&mut self, step: Vec<f64>, fall: Vec<f64>) {
-        let (curvature, size) = (dot(&step, &fall), dot(&fall, &fall));
-        if curvature <= 1e-8 * (dot(&step, &step) * size).sqrt() {
+        let curvature = dot(&step, &fall);
+        if curvature <= 1e-8 * (dot(&step, &step) * dot(&fall, &fall)).sqrt() {
             // The objective curves upward here, so longer steps are in order.
-            self.scale = (self.scale * 3.0).min(1e6);
+            self.scales.iter_mut().for_each(|scale| *scale = (*scale * 3.0).min(1e6));
             return;
         }
-        self.scale = curvature / size;
+        let both = || step.iter().zip(&fall).zip(&self.scales);
+        let factor = curvature / both().map(|((_, fall), scale)| scale * fall * fall).sum::<f64>();
+        let length = both().map(|((step, _), scale)| step * step / (factor * scale)).sum::<f64>();
+        for ((step, fall), scale) in step.iter().zip(&fall).zip(&mut self.scales) {
+            let old = 1.0 / (factor * *scale);
+            *scale = 1.0 / (old + fall * fall / curvature - (step * old).powi(2) / length).max(1e-6);
+        }
         if self.pairs.len() == MEMORY {
             self.pairs.pop_back();
         }
@@ -272,7 +279,7 @@ impl Memory {
                     weights.push(dot(step, &direction) / curvature);
                     add_scaled(&mut direction, -weights[weights.len() - 1], fall);
                 }
-                direction.iter_mut().for_each(|value| *value *= self.scale);
+                direction.iter_mut().zip(&self.scales).for_each(|(value, scale)| *value *= scale);
                 for ((step, fall, curvature), weight) in self.pairs.iter().zip(weights).rev() {
                     let back = dot(fall, &direction) / curvature;
                     add_scaled(&mut direction, weight - back, step);

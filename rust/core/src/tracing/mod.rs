@@ -9,8 +9,6 @@ pub mod chain;
 mod log;
 pub mod skills;
 
-use rand::RngExt;
-use rand_distr::Binomial;
 
 pub use blocks::Blocks;
 pub use log::Log;
@@ -53,15 +51,10 @@ fn idle(space: &Space, data: &dyn EStep, control: &Control) -> Result<Vec<usize>
 }
 
 /// Replaces the weights of distinct sequences by a multinomial draw with the same total.
-fn redraw(mut weights: Vec<&mut f64>, random: &mut Random) {
-    let mut mass: f64 = weights.iter().map(|weight| **weight).sum();
-    let mut left = mass.round().max(1.0) as u64;
-    for weight in &mut weights {
-        let share = if mass > **weight { **weight / mass } else { 1.0 };
-        let drawn = random.sample(Binomial::new(left, share).expect("a share is a probability"));
-        (mass, left) = (mass - **weight, left - drawn);
-        **weight = drawn as f64;
-    }
+fn redraw(weights: Vec<&mut f64>, random: &mut Random) {
+    let old: Vec<_> = weights.iter().map(|weight| **weight).collect();
+    let drawn = crate::fit::multinomial(old.iter().sum::<f64>().round().max(1.0) as u64, &old, random);
+    weights.into_iter().zip(drawn).for_each(|(weight, drawn)| *weight = drawn);
 }
 
 /// Adds up log-likelihoods and counts in the order given, so that threads cannot change the sum.

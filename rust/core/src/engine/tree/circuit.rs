@@ -1,9 +1,9 @@
 //! An arithmetic circuit in which every node is a sum of products of two earlier values.
 //!
-//! It runs as a flat list of steps `d = a * b + c`, and so do its derivatives, so one loop without
-//! branches serves both directions. Nodes keep the order in which their tables were made, and the
-//! derivatives reuse a few slots, which keeps most reads in the first-level cache. Sorting the
-//! nodes by depth, to drop the `c`, misses that cache and is slower.
+//! The derivatives of such a circuit are a circuit of the same kind, so one loop serves both
+//! directions. Nodes are sorted by depth and then by their number of terms, which makes that
+//! loop's branches predictable and its iterations independent. A flat list of steps
+//! `d = a * b + c` in the order of the tables, with slots reused, measured 15 to 30% slower.
 
 use num_bigint::BigUint;
 
@@ -69,102 +69,149 @@ impl Nodes {
         value >= self.first() && self.scales[(value - self.first()) as usize]
     }
 
-    /// Just the nodes that `root` needs, and its place among them.
-    fn pruned(&self, root: u32) -> (Self, u32) {
-        let mut needed = vec![false; self.end() as usize];
-        needed[root as usize] = true;
-        for node in (self.first()..self.end()).rev() {
+    /// Appends those of `source`'s nodes from `from` on that `outputs` need, in the order of
+    /// evaluation, and renumbers `outputs`. Earlier values must be the same in both.
+    fn schedule(&mut self, source: &Self, from: u32, outputs: &mut [u32]) -> Vec<Run> {
+        let mut needed = vec![false; source.end() as usize];
+        outputs.iter().for_each(|&output| needed[output as usize] = true);
+        for node in (from..source.end()).rev() {
             if needed[node as usize] {
-                self.terms(node)
+                source
+                    .terms(node)
                     .as_flattened()
                     .iter()
                     .for_each(|&input| needed[input as usize] = true);
             }
         }
-        let (mut kept, mut terms) = (Self::new(self.n_leaves as usize), Vec::new());
-        let mut places: Vec<_> = (0..self.end()).collect();
-        for node in (self.first()..self.end()).filter(|&node| needed[node as usize]) {
+        let mut order: Vec<_> =
+            (from..source.end()).filter(|&node| needed[node as usize]).collect();
+        let mut depths = vec![0u32; needed.len()];
+        for &node in &order {
+            let inputs = source.terms(node).as_flattened();
+            depths[node as usize] =
+                1 + inputs.iter().map(|&input| depths[input as usize]).max().unwrap_or(0);
+        }
+        let kind = |node: u32| (source.terms(node).len() as u32, source.is_scale(node));
+        order.sort_by_cached_key(|&node| (depths[node as usize], kind(node)));
+        let mut places: Vec<_> = (0..source.end()).collect();
+        let mut terms = Vec::new();
+        for &node in &order {
             terms.clear();
             terms.extend(
-                self.terms(node).iter().map(|term| term.map(|input| places[input as usize])),
+                source.terms(node).iter().map(|term| term.map(|input| places[input as usize])),
             );
-            places[node as usize] = kept.push(&terms, self.is_scale(node));
+            places[node as usize] = self.push(&terms, source.is_scale(node));
         }
-        (kept, places[root as usize])
+        outputs.iter_mut().for_each(|output| *output = places[*output as usize]);
+        let run = |run: &[u32]| Run {
+            nodes: run.len() as u32,
+            terms: kind(run[0]).0,
+            scale: kind(run[0]).1,
+        };
+        order.chunk_by(|&a, &b| kind(a) == kind(b)).map(run).collect()
+    }
+
+    /// These nodes followed by the derivatives of `root`, and the derivative for each leaf.
+    fn differentiate(&self, root: u32) -> (Self, Vec<u32>) {
+        let products = || {
+            let nodes = (self.first()..self.end()).filter(|&node| !self.is_scale(node));
+            nodes.flat_map(|node| {
+                self.terms(node).iter().flat_map(move |&[a, b]| [(a, [node, b]), (b, [node, a])])
+            })
+        };
+        let varies = |value: u32| value != self.one() && !self.is_scale(value);
+        let mut sizes = vec![0; self.end() as usize];
+        products()
+            .filter(|product| varies(product.0))
+            .for_each(|(input, _)| sizes[input as usize] += 1);
+        let starts = crate::starts(sizes);
+        let (mut next, mut uses) = (starts.clone(), vec![[0; 2]; starts[self.end() as usize]]);
+        for (input, term) in products().filter(|product| varies(product.0)) {
+            uses[next[input as usize]] = term;
+            next[input as usize] += 1;
+        }
+        let (mut all, mut derivatives) = (self.clone(), vec![self.one(); self.end() as usize]);
+        for value in (0..self.end() as usize).rev().filter(|&value| value != root as usize) {
+            let terms = &mut uses[starts[value]..starts[value + 1]];
+            terms.iter_mut().for_each(|term| term[0] = derivatives[term[0] as usize]);
+            derivatives[value] = all.alias(terms).unwrap_or_else(|| all.push(terms, false));
+        }
+        derivatives.truncate(self.n_leaves as usize);
+        (all, derivatives)
     }
 }
 
-/// The places `[d, a, b, c]` of `d = a * b + c`.
-type Step = [u32; 4];
+/// Consecutive nodes of one kind.
+#[derive(Debug, Clone, Copy)]
+struct Run {
+    nodes: u32,
+    terms: u32,
+    scale: bool,
+}
 
 #[derive(Debug)]
 pub(super) struct Circuit {
     nodes: Nodes,
+    forward: Vec<Run>,
+    backward: Vec<Run>,
+    /// The first node of the backward pass.
+    middle: u32,
     root: u32,
-    forward: Vec<Step>,
-    /// Each node that is a scale, and the number of forward steps that complete its sum.
-    scales: Vec<(u32, usize)>,
-    backward: Vec<Step>,
-    /// Where the derivative for each leaf stands after the backward steps.
+    /// Where the derivative for each leaf stands.
     derivatives: Vec<u32>,
-    n_values: usize,
 }
 
 impl Circuit {
-    pub fn new(source: Nodes, root: u32) -> Self {
-        let (nodes, root) = source.pruned(root);
-        drop(source);
-        let (one, zero) = (nodes.one(), nodes.zero());
-        let (mut forward, mut scales) = (Vec::with_capacity(nodes.terms.len()), Vec::new());
-        for node in nodes.first()..nodes.end() {
-            let step =
-                |(at, &[a, b]): (usize, &Term)| [node, a, b, if at == 0 { zero } else { node }];
-            forward.extend(nodes.terms(node).iter().enumerate().map(step));
-            scales.extend(nodes.is_scale(node).then_some((node, forward.len())));
-        }
-
-        let mut derivatives = vec![zero; nodes.end() as usize];
-        derivatives[root as usize] = one;
-        let (mut backward, mut free, mut end) =
-            (Vec::with_capacity(2 * forward.len()), Vec::new(), nodes.end());
-        for node in (nodes.first()..nodes.end()).rev().filter(|&node| !nodes.is_scale(node)) {
-            let own = derivatives[node as usize];
-            for (input, other) in nodes.terms(node).iter().flat_map(|&[a, b]| [(a, b), (b, a)]) {
-                if input != one && !nodes.is_scale(input) {
-                    let so_far = derivatives[input as usize];
-                    let sum = if so_far == zero { free.pop().unwrap_or(end) } else { so_far };
-                    end = end.max(sum + 1);
-                    derivatives[input as usize] = sum;
-                    backward.push([sum, own, other, so_far]);
-                }
-            }
-            free.extend((own >= nodes.end()).then_some(own));
-        }
-        derivatives.truncate(nodes.n_leaves as usize);
-        derivatives.shrink_to_fit();
-        Self { nodes, root, forward, scales, backward, derivatives, n_values: end as usize }
+    pub fn new(source: &Nodes, root: u32) -> Self {
+        let (mut nodes, mut root) = (Nodes::new(source.n_leaves as usize), [root]);
+        let forward = nodes.schedule(source, source.first(), &mut root);
+        let (middle, [root]) = (nodes.end(), root);
+        let (all, mut derivatives) = nodes.differentiate(root);
+        let backward = nodes.schedule(&all, middle, &mut derivatives);
+        Self { nodes, forward, backward, middle, root, derivatives }
     }
 
     pub fn n_values(&self) -> usize {
-        self.n_values
+        self.nodes.end() as usize
     }
 
     /// The multiply-adds of both passes.
     pub fn n_terms(&self) -> usize {
-        self.forward.len() + self.backward.len()
+        self.nodes.terms.len()
     }
 
-    /// Runs some of this circuit's steps.
     #[inline(always)]
-    fn run<L: Lanes, const BEST: bool>(&self, lanes: L, steps: &[Step], values: &mut [L::V]) {
-        assert!(values.len() >= self.n_values);
-        for &[d, a, b, c] in steps {
-            // SAFETY: every place in a step is below `n_values`.
+    fn evaluate<L: Lanes, const BEST: bool>(
+        &self,
+        lanes: L,
+        runs: &[Run],
+        from: u32,
+        values: &mut [L::V],
+    ) -> L::V {
+        assert!(values.len() >= self.n_values());
+        let mut terms =
+            &self.nodes.terms[self.nodes.ends[(from - self.nodes.first()) as usize] as usize..];
+        let (mut next, mut log_scale) = (from as usize, lanes.splat(0.0));
+        for run in runs {
+            let own;
+            (own, terms) = terms.split_at((run.nodes * run.terms) as usize);
+            // SAFETY: terms name earlier values, and there is room for all, as asserted above.
             unsafe {
-                *values.get_unchecked_mut(d as usize) =
-                    lanes.fold::<BEST>(at(values, a), at(values, b), at(values, c));
+                match run.terms {
+                    1 => sums::<L, BEST>(lanes, own, 1, values, next),
+                    2 => sums::<L, BEST>(lanes, own, 2, values, next),
+                    3 => sums::<L, BEST>(lanes, own, 3, values, next),
+                    n => sums::<L, BEST>(lanes, own, n as usize, values, next),
+                }
             }
+            if run.scale {
+                for value in &mut values[next..next + run.nodes as usize] {
+                    *value = lanes.rescale(*value, &mut log_scale);
+                }
+            }
+            next += run.nodes as usize;
         }
+        log_scale
     }
 
     /// From the leaves in `values`, the total or its largest term, and the logarithm of what was
@@ -177,13 +224,7 @@ impl Circuit {
     ) -> (L::V, L::V) {
         values[self.nodes.one() as usize] = lanes.of(1.0);
         values[self.nodes.zero() as usize] = lanes.of(0.0);
-        let (mut log_scale, mut done) = (lanes.splat(0.0), 0);
-        for &(scale, end) in &self.scales {
-            self.run::<L, BEST>(lanes, &self.forward[done..end], values);
-            values[scale as usize] = lanes.rescale(values[scale as usize], &mut log_scale);
-            done = end;
-        }
-        self.run::<L, BEST>(lanes, &self.forward[done..], values);
+        let log_scale = self.evaluate::<L, BEST>(lanes, &self.forward, self.nodes.first(), values);
         (values[self.root as usize], log_scale)
     }
 
@@ -197,7 +238,7 @@ impl Circuit {
         seed: L::V,
         shares: &mut [L::V],
     ) -> L::V {
-        self.run::<L, false>(lanes, &self.backward, values);
+        self.evaluate::<L, false>(lanes, &self.backward, self.middle, values);
         let mut sum = lanes.splat(0.0);
         for ((share, &leaf), &derivative) in shares.iter_mut().zip(&*values).zip(&self.derivatives)
         {
@@ -226,7 +267,7 @@ impl Circuit {
     pub fn count(&self) -> BigUint {
         let mut values = vec![BigUint::from(1u8); self.nodes.zero() as usize];
         values.push(BigUint::ZERO);
-        for node in self.nodes.first()..self.nodes.end() {
+        for node in self.nodes.first()..self.middle {
             let products = self
                 .nodes
                 .terms(node)
@@ -235,5 +276,29 @@ impl Circuit {
             values.push(if self.nodes.is_scale(node) { 1u8.into() } else { products.sum() });
         }
         values.swap_remove(self.root as usize)
+    }
+}
+
+/// Writes a value from `first` on for each `arity` terms.
+///
+/// # Safety
+/// The terms and the values written are within `values`, and `arity` is at least 1.
+#[inline(always)]
+unsafe fn sums<L: Lanes, const BEST: bool>(
+    lanes: L,
+    terms: &[Term],
+    arity: usize,
+    values: &mut [L::V],
+    first: usize,
+) {
+    for (index, terms) in terms.chunks_exact(arity).enumerate() {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut sum = lanes.mul(at(values, terms[0][0]), at(values, terms[0][1]));
+            for &[a, b] in &terms[1..] {
+                sum = lanes.fold::<BEST>(at(values, a), at(values, b), sum);
+            }
+            *values.get_unchecked_mut(first + index) = sum;
+        }
     }
 }

@@ -222,5 +222,5 @@ pub(super) fn compile(graph: &Graph, probes: &Probes, order: &Elimination) -> Op
     let Compiler { nodes, known, .. } = compiler;
     drop(known);
     let root = whole.nodes.first().copied().unwrap_or(nodes.zero());
-    Some(Circuit::new(nodes, root))
+    Some(Circuit::new(&nodes, root))
 }

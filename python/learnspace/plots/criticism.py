@@ -12,11 +12,11 @@ from .._frames import names_of, quoted
 from .._runtime import Floats, whole
 from ..assess.study import Study
 from ..errors import ModelError
-from ..plots._axes import axes_for, literal
-from ._case import Answers, Case, Selection, Subject
-from .draws import Draws, require_draws, sample_prior
-from .posterior_check import PosteriorCheck
-from .predictive import PredictiveFit
+from ._axes import axes_for, literal
+from ..criticism._case import Answers, Case, Selection, Subject
+from ..criticism.draws import Draws, require_draws, sample_prior
+from ..criticism.posterior_check import PosteriorCheck
+from ..criticism.predictive import PredictiveFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
