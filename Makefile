@@ -4,7 +4,7 @@ VENV := .venv
 export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 
-.PHONY: build demo test lint format bench
+.PHONY: build demo test lint format bench docs
 
 $(VENV)/ready: pyproject.toml
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
@@ -34,6 +34,10 @@ format: $(VENV)/ready
 	cargo fmt --all
 	$(VENV)/bin/ruff format .
 	$(VENV)/bin/ruff check --fix .
+
+docs: build
+	$(VENV)/bin/python -m pip install --quiet --group docs
+	$(VENV)/bin/mkdocs build --quiet
 
 # BENCH picks benchmarks by name, as in `make bench BENCH="listed tree"`.
 bench: build

@@ -1,8 +1,9 @@
 """The checks of fit, on 20 items, 824 states and 100,000 people."""
 
-import learnspace as ls
 from harness import Row, timed
 from workloads import true_model
+
+import learnspace as ls
 
 
 def run():

@@ -1,9 +1,10 @@
 """Item tree analysis against `iita-python`, and the link checks at curriculum size."""
 
-import learnspace as ls
 import numpy as np
 from harness import Row, timed
 from workloads import REFERENCE, marble, true_model
+
+import learnspace as ls
 
 
 def peer_item_tree(answers):

@@ -4,11 +4,12 @@ import os
 import tempfile
 from pathlib import Path
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 from harness import Row, alone, measured, timed
 from workloads import true_model
+
+import learnspace as ls
 
 SIZE = int(100_000_000 * float(os.environ.get("SCALE", "1")))
 #: The data are written as this many files, so that one of them is a tenth.

@@ -10,10 +10,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 from harness import Row, timed
+
+import learnspace as ls
 
 PEER = "pyBKT 1.4.3, compiled"
 VENV = Path(__file__).resolve().parents[1] / ".venv-pybkt"

@@ -66,14 +66,14 @@ def study(model, n, rule, seed):
 
 
 def fit(log, held_out):
-    seconds, fitted, memory = measured(
-        lambda: ls.Blim(marble()).fit(ls.Responses.from_long(log)).predictive
-    )
+    seconds, fit, memory = measured(lambda: ls.Blim(marble()).fit(ls.Responses.from_long(log)))
+    fitted = fit.predictive
     held_out = ls.Responses.from_long(held_out)
     return (
         seconds,
         memory,
         fitted.log_likelihood(held_out) / truth().log_likelihood(held_out) - 1,
+        fit.n_iter,
         fitted,
     )
 
@@ -85,7 +85,8 @@ def unasked(found, items):
     mastery, known = found.mastery[kept], found.truth[kept] > 0
     auroc = (mastery.argsort().argsort()[known].mean() - (known.sum() - 1) / 2) / (~known).sum()
     gap = np.abs(np.bincount((mastery * 10).astype(int), mastery - known)).sum() / len(known)
-    return f"accuracy {np.mean((mastery > 0.5) == known):.3f}, AUROC {auroc:.3f}, calibration error {gap:.3f}"
+    accuracy = np.mean((mastery > 0.5) == known)
+    return f"accuracy {accuracy:.3f}, AUROC {auroc:.3f}, calibration error {gap:.3f}"
 
 
 def run():
@@ -124,12 +125,12 @@ def run():
 
     for rule in ("random", "information_gain"):
         logs = [study(truth(), n, rule, seed).log for n, seed in ((100_000, 1), (10_000, 2))]
-        seconds, memory, excess, fitted = alone(fit, *logs)
+        seconds, memory, excess, passes, fitted = alone(fit, *logs)
         yield Row(
             f"Default fit, 100,000 × 30, {rule}",
             seconds,
             memory=memory,
-            note=f"held-out log-loss {excess:.2%} above the true model's",
+            note=f"{passes} passes; held-out log-loss {excess:.2%} above the truth",
         )
     for rule in ("information_gain", "random"):
         seconds, found = timed(lambda rule=rule: study(fitted, 3000, rule, 3))

@@ -7,9 +7,10 @@ import sys
 import warnings
 from collections import defaultdict
 
-import learnspace as ls
 import numpy as np
 import polars as pl
+
+import learnspace as ls
 
 ITEMS = list("abcdefghij")
 LINKS = ["ab", "bc", "cd", "ae", "ef", "fg", "bh", "eh", "hi", "ij"]

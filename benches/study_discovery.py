@@ -5,10 +5,11 @@ Usage: python benches/study_discovery.py [replicates] [study ...]
 
 import sys
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 from workloads import marble, random_order
+
+import learnspace as ls
 
 ALPHA = 0.05
 DESIGNS = ("complete", "gaps", "adaptive")

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-import learnspace as ls
 import numpy as np
 import polars as pl
+
+import learnspace as ls
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 

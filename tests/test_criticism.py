@@ -2,11 +2,12 @@
 
 import itertools
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
 from scipy import optimize, stats
+
+import learnspace as ls
 
 ITEMS = list("abcde")
 STRUCTURE = ls.Structure.from_prerequisites([("a", "b"), ("b", "c"), ("a", "d"), ("d", "e")], ITEMS)

@@ -2,14 +2,15 @@
 
 import itertools
 
-import learnspace as ls
 import matplotlib
 import numpy as np
 import polars as pl
 import pytest
-from learnspace.criticism import plots
-from learnspace.criticism._convergence import diagnose
 from matplotlib import pyplot
+
+import learnspace as ls
+from learnspace import plots
+from learnspace.criticism._convergence import diagnose
 
 matplotlib.use("agg")
 ITEMS = list("abcde")

@@ -3,10 +3,11 @@
 import itertools
 import pickle
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
+
+import learnspace as ls
 
 CHAIN = ls.Structure.from_prerequisites([("a", "b"), ("b", "c"), ("c", "d")])
 VARIANTS = ["original", "corrected", "minimized"]

@@ -3,10 +3,11 @@
 import itertools
 import json
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
+
+import learnspace as ls
 from learnspace import _core
 
 ITEMS = list("abcdefg")

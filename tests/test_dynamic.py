@@ -1,9 +1,10 @@
 import itertools
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
+
+import learnspace as ls
 from learnspace import nodes, rules
 
 DIAMOND = ls.Structure.from_prerequisites([("a", "b"), ("a", "c"), ("b", "d"), ("c", "d")])

@@ -26,7 +26,7 @@ def test_a_child_process_fits_after_its_parent_has(method):
     expected = MODEL.fit(FRAME).log_likelihood
     with multiprocessing.get_context(method).Pool(1) as pool:
         assert (
-            pool.apply_async(fit, (MODEL, ls.Responses(FRAME))).get(60).log_likelihood == expected
+            pool.apply_async(fit, (MODEL, FRAME)).get(60).log_likelihood == expected
         )
 
 
@@ -72,7 +72,10 @@ def test_a_long_fit_reports_progress_and_stops_on_ctrl_c():
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import numpy, polars, sys; before = set(sys.modules); import learnspace; print(*{name.split('.')[0] for name in set(sys.modules) - before})"
+    code = (
+        "import numpy, polars, sys; before = set(sys.modules); import learnspace; "
+        "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
+    )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert loaded - set(sys.stdlib_module_names) <= {"learnspace", "numpy", "polars"}
 

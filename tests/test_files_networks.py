@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-import learnspace as ls
 import numpy as np
 import pytest
+
+import learnspace as ls
 from learnspace import nodes, rules
 
 DATA = Path(__file__).parent / "data"

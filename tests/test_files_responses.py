@@ -3,11 +3,12 @@
 import sys
 from pathlib import Path
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
+
+import learnspace as ls
 
 DATA = Path(__file__).parent / "data"
 ITEMS = ("add", "multiply", "divide")

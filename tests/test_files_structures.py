@@ -3,11 +3,12 @@
 from itertools import compress
 from pathlib import Path
 
-import learnspace as ls
 import polars as pl
 import pytest
 from knowledgespaces.io import csv as their_csv
 from knowledgespaces.io import json as their_json
+
+import learnspace as ls
 
 DATA = Path(__file__).parent / "data"
 EXAMPLE = {frozenset(state) for state in ["", "a", "b", "ab", "abc"]}

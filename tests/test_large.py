@@ -3,12 +3,13 @@
 import json
 import pickle
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
-from learnspace import _frames, _log
 from polars.testing import assert_frame_equal
+
+import learnspace as ls
+from learnspace import _frames, _log
 
 MODEL = ls.Blim(ls.Structure.from_prerequisites([("a", "c"), ("b", "c"), ("c", "d")]), 0.1, 0.2)
 WIDE = MODEL.simulate(1000, seed=1).with_columns(

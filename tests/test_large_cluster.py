@@ -4,12 +4,13 @@ import os
 import signal
 import sys
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
-from learnspace import cluster
 from polars.testing import assert_frame_equal
+
+import learnspace as ls
+from learnspace import cluster
 
 distributed = pytest.importorskip("distributed")
 

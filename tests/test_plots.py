@@ -3,14 +3,15 @@
 import io
 import sys
 
-import learnspace as ls
 import matplotlib
 import numpy as np
 import polars as pl
 import pytest
-from learnspace import plots
 from matplotlib import pyplot
 from matplotlib.colors import to_hex
+
+import learnspace as ls
+from learnspace import plots
 
 matplotlib.use("agg")
 STRUCTURE = ls.Structure.from_prerequisites([("a", "b"), ("a", "c"), ("b", "d"), ("c", "d")])

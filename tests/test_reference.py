@@ -1,9 +1,10 @@
 """Against the answers of pks, kstMatrix, CDM and pyAgrum on real data."""
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
+
+import learnspace as ls
 
 BLIMS = [
     ("doignon_falmagne7", 0),

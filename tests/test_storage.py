@@ -4,9 +4,10 @@ import json
 import os
 from pathlib import Path
 
-import learnspace as ls
 import numpy as np
 import pytest
+
+import learnspace as ls
 from learnspace import storage
 
 DATA = Path(__file__).parent / "data"

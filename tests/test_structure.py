@@ -45,7 +45,7 @@ def test_clauses_offer_alternatives():
     assert family(structure) == {"", "a", "b", "ab", "ac", "bc", "abc"}
     assert set(structure.atoms("c")) == {frozenset("ac"), frozenset("bc")}
     assert family(structure.project(["a", "c"])) == {"", "a", "c", "ac"}
-    assert structure.distance(ls.Structure.from_prerequisites([], "a b c".split())) == ls.Distance(
+    assert structure.distance(ls.Structure.from_prerequisites([], ["a", "b", "c"])) == ls.Distance(
         1, 1, 0, 1 / 8
     )
 

@@ -1,10 +1,11 @@
 import pickle
 from datetime import datetime, timedelta
 
-import learnspace as ls
 import numpy as np
 import polars as pl
 import pytest
+
+import learnspace as ls
 
 KINDS = ["initial", "learn", "forget", "slip", "guess"]
 

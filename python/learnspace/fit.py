@@ -161,17 +161,24 @@ class Fit(Generic[M]):
         """
         return self.model._with_values(self._problem.predictive(self.model._values, self._run))
 
+    def _of_predictive(self, method: str) -> Any:
+        if not hasattr(self.model, method):
+            raise ModelError(
+                f"a {type(self.model).__name__} has no {method}; use predict or mastery"
+            )
+        return getattr(self.predictive, method)
+
     def mastery(self, responses: Responses | Frame, **options: Any) -> Any:
         """`predictive.mastery`."""
-        return self.predictive.mastery(responses, **options)  # type: ignore[attr-defined]
+        return self._of_predictive("mastery")(responses, **options)
 
     def predict(self, responses: Responses | Frame, **options: Any) -> Any:
         """`predictive.predict`."""
-        return self.predictive.predict(responses, **options)  # type: ignore[attr-defined]
+        return self._of_predictive("predict")(responses, **options)
 
     def score(self, responses: Responses | Frame, **options: Any) -> Any:
         """`predictive.score`."""
-        return self.predictive.score(responses, **options)  # type: ignore[attr-defined]
+        return self._of_predictive("score")(responses, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Saves `predictive`. For the estimates themselves, use `fit.model.save`."""

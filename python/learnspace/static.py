@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import secrets
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -140,11 +141,8 @@ class StaticModel(Model):
         """A `_core.Data`, or what stands for it on a cluster."""
         if isinstance(responses, Partitioned):
             return responses._bound(self)
-        sizes = dict(zip(responses._levels, responses._sizes, strict=True))
-        # The core looks for answers beyond the model's categories person by person.
-        is_wider = any(sizes.get(item, 0) > n for item, n in self._native.items())
-        parts = responses._parts if is_wider else responses._patterns
-        return _core.Data(self._native, [(self._prior_of(part), part.core) for part in parts], run)
+        parts = [(self._prior_of(part), part.core) for part in responses._patterns]
+        return _core.Data(self._native, parts, run)
 
     def _trade_offs(self, constraints: str, run: Run) -> set[int]:
         try:
@@ -157,10 +155,7 @@ class StaticModel(Model):
             return set()
 
     def _n_patterns(self) -> int:
-        patterns = 1
-        for _, categories in self._native.items():
-            patterns *= categories
-        return patterns
+        return math.prod(categories for _, categories in self._native.items())
 
     def _expectations(
         self, responses: Responses | Frame, outputs: list[Output], threads: int | None

@@ -147,8 +147,30 @@ class Table:
         at = self._place(rows, width)
         if any("\ufffd" in name for name in self.columns):
             raise UnicodeError("the header cannot be decoded")
+        self._check_ending(rows[at:], dialect.encoding)
         self._shape = (lines[at], width, "\n" if "\n" in head or "\r" not in head else "\r")
         self._scan = self._scan_text(dialect.encoding)
+
+    def _check_ending(self, rows: _layout.Rows, encoding: str | None) -> None:
+        """Where all rows are full, a short last one is a footer or the place where a copy broke."""
+        with self.path.open("rb") as file:
+            # A multiple of four keeps wide characters whole.
+            file.seek(max(self.path.stat().st_size - _HEAD_BYTES // 4, 0) // 4 * 4)
+            lines = file.read().decode(encoding or "utf-8", errors="replace").splitlines()
+        last = next((line for line in reversed(lines) if line.strip(f" {self.separator}")), "")
+        if last.count('"') % 2:
+            return
+        header, *body = (row for row in rows if any(row))
+        cells, width = (
+            _layout.split(last, self.separator)[0][0],
+            max(n + 1 for n, name in enumerate(header) if name),
+        )
+        if len(cells) < width and body[:-1] and all(len(row) >= width for row in body[:-1]):
+            raise DataError(
+                f"the last row, {last[:60]!r}, has {len(cells)} cells where the others have "
+                f"{width}. "
+                "Is the file cut short, or is that a footer? Complete the row or remove it"
+            )
 
     def _scan_text(self, encoding: str | None) -> pl.LazyFrame:
         header_lines, width, ending = self._shape

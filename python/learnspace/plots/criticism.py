@@ -11,12 +11,12 @@ import polars as pl
 from .._frames import names_of, quoted
 from .._runtime import Floats, whole
 from ..assess.study import Study
-from ..errors import ModelError
-from ._axes import axes_for, literal
 from ..criticism._case import Answers, Case, Selection, Subject
 from ..criticism.draws import Draws, require_draws, sample_prior
 from ..criticism.posterior_check import PosteriorCheck
 from ..criticism.predictive import PredictiveFit
+from ..errors import ModelError
+from ._axes import axes_for, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

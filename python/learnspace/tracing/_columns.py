@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .._frames import Frame, column_names, quoted, refuse_first, to_frame
 from .._log import Log, Numbers, _refuse_gaps
 from .._runtime import Floats
+from ..cluster import Partitioned
 from ..errors import DataError
 from ..responses import Responses
 
@@ -40,6 +41,8 @@ def read_log(
     extra: str | None = None,
 ) -> Responses:
     """Responses that keep a log, with the column `extra`. A frame has the usual names."""
+    if isinstance(frame, Partitioned) or hasattr(frame, "to_delayed"):
+        raise DataError("a model of learning runs on one machine; pass the log as a polars frame")
     if isinstance(frame, Responses):
         if frame._log is None:
             raise DataError("a model of learning needs a log; use Responses.from_long")

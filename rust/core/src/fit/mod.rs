@@ -11,8 +11,8 @@ mod uncertainty;
 
 use std::sync::Arc;
 
-pub use data::{Data, Discrepancy};
 pub(crate) use data::multinomial;
+pub use data::{Data, Discrepancy};
 pub use optimiser::{Climb, Limits, Objective, Point};
 pub use starts::{Optimum, Options};
 pub(crate) use uncertainty::eigen;

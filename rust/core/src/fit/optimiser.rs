@@ -262,7 +262,8 @@ impl Memory {
         let length = both().map(|((step, _), scale)| step * step / (factor * scale)).sum::<f64>();
         for ((step, fall), scale) in step.iter().zip(&fall).zip(&mut self.scales) {
             let old = 1.0 / (factor * *scale);
-            *scale = 1.0 / (old + fall * fall / curvature - (step * old).powi(2) / length).max(1e-6);
+            *scale =
+                1.0 / (old + fall * fall / curvature - (step * old).powi(2) / length).max(1e-6);
         }
         if self.pairs.len() == MEMORY {
             self.pairs.pop_back();

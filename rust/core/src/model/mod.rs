@@ -158,16 +158,15 @@ impl Design {
         for (item, &n) in
             categories.iter().enumerate().filter(|&(item, &n)| data.tallies(item)[0].len() > n)
         {
-            let beyond = |&pattern: &u32| {
-                data.tallies(item)[data.symbol(pattern as usize, item)][n..]
-                    .iter()
-                    .any(|&count| count > 0)
+            let beyond = |&pattern: &usize| {
+                data.tallies(item)[data.symbol(pattern, item)][n..].iter().any(|&count| count > 0)
             };
-            if let Some(person) = data.people().iter().position(beyond) {
+            if let Some(pattern) = (0..data.n_patterns()).find(beyond) {
                 fail!(
                     Data,
-                    "person {person} (counted from 0) has an answer to {:?} beyond the model's {n} categories. For \
+                    "{} has an answer to {:?} beyond the model's {n} categories. For \
                      \"don't know\" answers, give the Blim a dont_know rate",
+                    someone_with(&data, pattern),
                     self.item_names[item]
                 );
             }
@@ -238,13 +237,18 @@ impl Design {
     }
 }
 
+/// Names a person with the given pattern, if the data still know their people.
+fn someone_with(data: &Responses, pattern: usize) -> String {
+    let person = data.people().iter().position(|&at| at as usize == pattern);
+    person.map_or("one person".into(), |person| format!("person {person} (counted from 0)"))
+}
+
 /// The error for a pattern of probability zero.
 pub(crate) fn impossible(data: &Responses, pattern: usize) -> crate::Error {
-    let person = data.people().iter().position(|&at| at as usize == pattern);
     crate::Error::Data(format!(
         "the answers of {} have probability zero under this model: a rate of exactly 0 or 1, or a \
          state of probability 0, rules them out",
-        person.map_or("one person".into(), |person| format!("person {person} (counted from 0)"))
+        someone_with(data, pattern)
     ))
 }
 

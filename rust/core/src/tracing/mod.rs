@@ -9,7 +9,6 @@ pub mod chain;
 mod log;
 pub mod skills;
 
-
 pub use blocks::Blocks;
 pub use log::Log;
 
@@ -53,7 +52,8 @@ fn idle(space: &Space, data: &dyn EStep, control: &Control) -> Result<Vec<usize>
 /// Replaces the weights of distinct sequences by a multinomial draw with the same total.
 fn redraw(weights: Vec<&mut f64>, random: &mut Random) {
     let old: Vec<_> = weights.iter().map(|weight| **weight).collect();
-    let drawn = crate::fit::multinomial(old.iter().sum::<f64>().round().max(1.0) as u64, &old, random);
+    let drawn =
+        crate::fit::multinomial(old.iter().sum::<f64>().round().max(1.0) as u64, &old, random);
     weights.into_iter().zip(drawn).for_each(|(weight, drawn)| *weight = drawn);
 }
 

@@ -1,0 +1,90 @@
+"""The main calls on shapes that nothing was tuned to, beside a numpy E-step where one fits."""
+
+import itertools
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+from harness import Row, measured, timed
+
+import learnspace as ls
+
+warnings.simplefilter("ignore")
+
+
+def shapes(random):
+    """A name, a structure, a number of people, an error rate and a share of missing answers."""
+
+    def names(n):
+        return [f"q{at}" for at in range(n)]
+
+    def unstructured(n_states, n_items):
+        return ls.Structure.from_states(random.random((n_states, n_items)) < 0.5, names(n_items))
+
+    chain, antichain = (
+        ls.Structure.from_prerequisites(itertools.pairwise(names(200))),
+        ls.Structure.from_prerequisites([], names(12)),
+    )
+    yield "tiny", ls.Structure.from_prerequisites(itertools.pairwise(names(5))), 100, 0.1, 0
+    yield "chain of 200", chain, 50_000, 0.1, 0
+    yield "antichain of 12", antichain, 50_000, 0.1, 0
+    yield "2,000 unstructured states", unstructured(2000, 40), 20_000, 0.1, 0
+    yield "the same, ten times the people", unstructured(2000, 40), 200_000, 0.1, 0
+    yield "90% missing", unstructured(2000, 40), 20_000, 0.1, 0.9
+    yield "noisy", unstructured(2000, 40), 20_000, 0.4, 0
+    yield "few people, 100,000 states", unstructured(100_000, 30), 200, 0.1, 0
+    yield "many people, 10 states", unstructured(10, 30), 2_000_000, 0.1, 0
+
+
+def numpy_mastery(model, answers):
+    states = model.structure.states().astype(float)
+    right = np.where(states > 0, 1 - model.slip, model.guess)
+    logs, size, parts = (
+        np.hstack([np.log(right), np.log(1 - right)]).T,
+        max(200_000 // len(states), 16),
+        [],
+    )
+    for start in range(0, len(answers), size):
+        chunk = answers[start : start + size]
+        joint = np.exp(np.hstack([chunk == 1, chunk == 0]).astype(float) @ logs)
+        parts.append(joint @ states / joint.sum(axis=1)[:, None])
+    return np.vstack(parts)
+
+
+def run():
+    random = np.random.default_rng(77)
+    for name, structure, n, error, missing in shapes(random):
+        model = ls.Blim(
+            structure, error, error, np.full(structure.n_states, 1 / structure.n_states)
+        )
+        answers = model.simulate(n, seed=77).to_numpy().astype(np.float32)
+        answers[random.random(answers.shape) < missing] = np.nan
+        responses = ls.Responses(answers, structure.items)
+        theirs, expected = timed(lambda model=model, answers=answers: numpy_mastery(model, answers))
+        seconds, found, memory = measured(
+            lambda model=model, responses=responses: model.mastery(responses), 2
+        )
+        np.testing.assert_allclose(found[:1000], expected[:1000], atol=1e-9)
+        score = timed(lambda model=model, responses=responses: model.score(responses))[0]
+        fit = timed(
+            lambda model=model, responses=responses: model.fit(
+                responses, accelerate=False, max_iter=10, tol=0
+            )
+        )[0]
+        yield Row(
+            f"Mastery, {name}",
+            seconds,
+            "numpy",
+            theirs,
+            1,
+            memory,
+            note=f"score {score * 1e3:,.0f} ms; 10 EM updates {fit * 1e3:,.0f} ms",
+        )
+
+    def importing(modules):
+        return timed(
+            lambda: subprocess.run([sys.executable, "-c", f"import {modules}"], check=True), 5
+        )[0]
+
+    yield Row("Import", importing("learnspace"), "numpy and polars", importing("numpy, polars"))
