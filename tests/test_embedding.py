@@ -25,9 +25,7 @@ def fit(model, frame):
 def test_a_child_process_fits_after_its_parent_has(method):
     expected = MODEL.fit(FRAME).log_likelihood
     with multiprocessing.get_context(method).Pool(1) as pool:
-        assert (
-            pool.apply_async(fit, (MODEL, FRAME)).get(60).log_likelihood == expected
-        )
+        assert pool.apply_async(fit, (MODEL, FRAME)).get(60).log_likelihood == expected
 
 
 def test_many_threads_share_one_model():

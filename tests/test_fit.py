@@ -135,7 +135,7 @@ def test_a_reversed_item_is_held_at_the_bound_and_named():
 
 @pytest.mark.parametrize("evenness", [1, 0.02])
 def test_the_predictive_model_beats_the_estimate_and_the_uniform_prior(evenness):
-    structure, random = random_structure(8, 16, 0.2), np.random.default_rng(0)
+    structure, random = random_structure(8, 16, 0.18), np.random.default_rng(0)
     assert 700 < structure.n_states < 1500
     truth = ls.Blim(structure, 0.1, 0.1, random.dirichlet(np.full(structure.n_states, evenness)))
     fit, new = ls.Blim(structure).fit(truth.simulate(300, seed=1)), truth.simulate(20_000, seed=2)

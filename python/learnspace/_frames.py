@@ -208,6 +208,11 @@ def categories_of(column: pl.Series, levels: Sequence[str] = BINARY) -> NDArray[
     """
     dtype, n = column.dtype, len(levels)
     numbers = level_numbers(levels)
+    # Numpy checks the commonest column in one pass, and has a tenth of polars' cost a call.
+    if dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128) and not column.has_nulls():
+        values = column.to_numpy()
+        if numbers == list(range(n)) and values.view(f"u{values.itemsize}").max(initial=0) < n:
+            return values.astype(np.int8, copy=False)
     expected = f"{', '.join(levels)} or a missing value"
     if dtype.is_float():
         column = column.fill_nan(None)
@@ -239,8 +244,8 @@ def categories_of(column: pl.Series, levels: Sequence[str] = BINARY) -> NDArray[
         refuse_first(column, codes.is_null() & column.is_not_null(), expected)
     elif dtype.is_numeric() or dtype == pl.String:
         keys = [float(number) for number in numbers] if dtype.is_numeric() else list(levels)
-        values = column.cast(pl.Float64 if dtype.is_numeric() else pl.String)
-        codes = values.replace_strict(keys, list(range(n)), default=None, return_dtype=pl.Int8)
+        named = column.cast(pl.Float64 if dtype.is_numeric() else pl.String)
+        codes = named.replace_strict(keys, list(range(n)), default=None, return_dtype=pl.Int8)
         refuse_first(column, codes.is_null() & column.is_not_null(), expected)
     else:
         refuse_first(column, column.is_not_null(), expected)

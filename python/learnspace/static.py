@@ -141,8 +141,11 @@ class StaticModel(Model):
         """A `_core.Data`, or what stands for it on a cluster."""
         if isinstance(responses, Partitioned):
             return responses._bound(self)
-        parts = [(self._prior_of(part), part.core) for part in responses._patterns]
-        return _core.Data(self._native, parts, run)
+        sizes = dict(zip(responses._levels, responses._sizes, strict=True))
+        # An answer beyond the model's categories can be traced to a person only in the parts.
+        is_wider = any(sizes.get(item, 0) > n for item, n in self._native.items())
+        parts = responses._parts if is_wider else responses._patterns
+        return _core.Data(self._native, [(self._prior_of(part), part.core) for part in parts], run)
 
     def _trade_offs(self, constraints: str, run: Run) -> set[int]:
         try:
