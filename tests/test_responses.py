@@ -54,6 +54,12 @@ def test_anything_else_names_its_column_row_and_value(value):
         ls.Responses(pl.DataFrame({"a": [1, 1, 1], "b": column}))
 
 
+def test_long_columns_with_gaps_are_read_as_short_ones_are():
+    short = pl.DataFrame({"a": [1, None, 0], "b": [np.nan, 1.0, 0.0]})
+    long = pl.concat([short] * 10_000)
+    assert MODEL.log_likelihood(long) == pytest.approx(10_000 * MODEL.log_likelihood(short))
+
+
 def test_weights_stand_for_repeated_rows():
     model = random_blim(1)
     frame = model.simulate(500, seed=1)

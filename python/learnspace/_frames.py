@@ -201,6 +201,25 @@ def position_of(name: str, levels: Sequence[str], value: object) -> int:
     return known.index(value)
 
 
+def _plain_categories(column: pl.Series, n: int) -> NDArray[np.int8] | None:
+    """A column of valid numbers by way of numpy, whose calls cost a tenth of polars'.
+
+    Numpy holds gaps as floats, so long columns with gaps are quicker in polars.
+    """
+    if column.dtype in (pl.Int128, pl.UInt128) or not (
+        column.dtype.is_integer() or column.dtype in (pl.Float32, pl.Float64)
+    ):
+        return None
+    if (column.has_nulls() or column.dtype.is_float()) and len(column) > 20_000:
+        return None
+    values = column.to_numpy()
+    if values.dtype.kind != "f":
+        is_valid = values.view(f"u{values.itemsize}").max(initial=0) < n
+        return values.astype(np.int8, copy=False) if is_valid else None
+    codes = np.fmin(np.fmax(values, -1), n - 1).astype(np.int8)
+    return codes if (((codes == values) & (codes >= 0)) | np.isnan(values)).all() else None
+
+
 def categories_of(column: pl.Series, levels: Sequence[str] = BINARY) -> NDArray[np.int8]:
     """Each answer's position among `levels`, and -1 where it is missing.
 
@@ -208,11 +227,8 @@ def categories_of(column: pl.Series, levels: Sequence[str] = BINARY) -> NDArray[
     """
     dtype, n = column.dtype, len(levels)
     numbers = level_numbers(levels)
-    # Numpy checks the commonest column in one pass, and has a tenth of polars' cost a call.
-    if dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128) and not column.has_nulls():
-        values = column.to_numpy()
-        if numbers == list(range(n)) and values.view(f"u{values.itemsize}").max(initial=0) < n:
-            return values.astype(np.int8, copy=False)
+    if numbers == list(range(n)) and (plain := _plain_categories(column, n)) is not None:
+        return plain
     expected = f"{', '.join(levels)} or a missing value"
     if dtype.is_float():
         column = column.fill_nan(None)
