@@ -79,15 +79,13 @@ pub fn random(seed: u64, stream: u64) -> Random {
 }
 
 /// Draws an index with probability proportional to its weight.
+#[inline]
 pub(crate) fn draw(weights: impl Iterator<Item = f64> + Clone, random: &mut Random) -> usize {
-    let mut left = rand::RngExt::random::<f64>(random) * weights.clone().sum::<f64>();
-    let mut last = 0;
-    for (index, weight) in weights.enumerate().filter(|(_, weight)| *weight > 0.0) {
-        last = index;
-        left -= weight;
-        if left < 0.0 {
-            break;
-        }
-    }
-    last
+    // The target is below the last sum, and counting has no branch to mispredict.
+    let target = rand::RngExt::random::<f64>(random) * weights.clone().sum::<f64>();
+    let count = |(sum, below): (f64, usize), weight: f64| {
+        (sum + weight, below + usize::from(sum + weight <= target))
+    };
+    let (sum, below) = weights.fold((0.0, 0), count);
+    if sum > target { below } else { 0 }
 }

@@ -1,5 +1,7 @@
 //! Questions about single people, and the driver that gives each person a lane.
 
+use std::ops::Range;
+
 use pulp::{Arch, Simd, WithSimd};
 
 use super::lanes::{Lanes, Scratch, Single, raw_mut};
@@ -64,7 +66,16 @@ pub struct Best {
 /// Receives each person's position and posterior, or `None` if their answers are impossible.
 pub type Sink<'a> = &'a mut dyn FnMut(usize, Option<&Posterior>);
 
-/// An engine with its prior.
+/// An engine with the cells of each component of a prior.
+pub trait Components: Send + Sync {
+    /// Hands `sink` the posterior of each person under the component beside them, in any order.
+    fn infer(&self, all: Block, sink: Sink);
+
+    /// Draws a state from one component, and writes its class under each probe.
+    fn sample(&self, component: usize, random: &mut Random, classes: &mut [u16]);
+}
+
+/// An engine with its whole prior.
 pub trait Inference: Send + Sync {
     /// Hands `sink` the posterior of each of `people`, in any order.
     fn infer(&self, people: &[&[Answer]], factors: &Factors, want: Want, sink: Sink);
@@ -80,18 +91,23 @@ pub trait Inference: Send + Sync {
     }
 }
 
-/// People who fit in one set of lanes, and what is wanted of them.
+/// Some people, each under one component of a prior, and what is wanted of them.
 #[derive(Clone, Copy)]
-pub(super) struct Block<'a> {
-    pub people: &'a [&'a [Answer]],
-    pub factors: &'a Factors,
-    pub want: Want,
+pub struct Block<'a> {
+    pub(super) people: &'a [&'a [Answer]],
+    pub(super) components: &'a [usize],
+    pub(super) factors: &'a Factors,
+    pub(super) want: Want,
 }
 
 impl Block<'_> {
+    pub(super) fn part(self, range: Range<usize>) -> Self {
+        Self { people: &self.people[range.clone()], components: &self.components[range], ..self }
+    }
+
     /// Writes the people's factors into their lanes, a row for each class of each probe.
     #[inline(always)]
-    pub fn load<L: Lanes>(&self, lanes: L, probes: &Probes, rows: &mut [L::V]) {
+    pub(super) fn load<L: Lanes>(&self, lanes: L, probes: &Probes, rows: &mut [L::V]) {
         rows[..probes.n_classes()].fill(lanes.of(1.0));
         let table = if L::LOGS { &self.factors.logs } else { &self.factors.values };
         for (lane, answers) in self.people.iter().enumerate() {
@@ -106,7 +122,7 @@ impl Block<'_> {
 
     /// Completes a posterior's entropy, `ln P(R) - E[ln P(state)] - E[ln P(R | state)]`, given
     /// the middle term.
-    pub fn entropy(
+    pub(super) fn entropy(
         &self,
         lane: usize,
         probes: &Probes,
@@ -127,6 +143,8 @@ impl Block<'_> {
 pub(super) trait Kernel {
     /// The lanes that suit it for many people.
     type Wide<S: Simd>: Lanes + From<S>;
+    /// Fewer people than this are quicker one by one.
+    const FEW: usize;
 
     /// Fills in a posterior for each person, and returns a bit for each that is sound.
     fn run<L: Lanes>(
@@ -149,7 +167,7 @@ pub(super) fn drive<K: Kernel>(kernel: &K, arch: Arch, all: Block, sink: Sink) {
             in_blocks(self.0, K::Wide::<S>::from(simd), self.1, self.2);
         }
     }
-    if all.people.len() < 4 {
+    if all.people.len() < K::FEW {
         in_blocks(kernel, Single::<false>, all, sink);
     } else {
         arch.dispatch(Job(kernel, all, &mut |at, posterior| sink(at, posterior)));
@@ -160,14 +178,14 @@ pub(super) fn drive<K: Kernel>(kernel: &K, arch: Arch, all: Block, sink: Sink) {
 fn in_blocks<K: Kernel, L: Lanes>(kernel: &K, lanes: L, all: Block, sink: Sink) {
     let mut scratch = Scratch::new();
     let mut out = vec![Posterior::default(); L::N];
-    for (index, people) in all.people.chunks(L::N).enumerate() {
-        let sound =
-            kernel.run(lanes, Block { people, ..all }, &mut scratch, &mut out[..people.len()]);
-        for lane in 0..people.len() {
-            let alone = Block { people: &people[lane..=lane], ..all };
+    for first in (0..all.people.len()).step_by(L::N) {
+        let block = all.part(first..all.people.len().min(first + L::N));
+        let sound = kernel.run(lanes, block, &mut scratch, &mut out[..block.people.len()]);
+        for lane in 0..block.people.len() {
+            let alone = block.part(lane..lane + 1);
             let sound = sound >> lane & 1 == 1
                 || in_logs(kernel, alone, &mut scratch, &mut out[lane..=lane]);
-            sink(index * L::N + lane, sound.then_some(&out[lane]));
+            sink(first + lane, sound.then_some(&out[lane]));
         }
     }
 }

@@ -162,7 +162,8 @@ impl<const LOGS: bool> Lanes for Single<LOGS> {
 /// `ln(exp(a) + exp(b))`.
 pub(crate) fn log_add(a: f64, b: f64) -> f64 {
     let (low, high) = (a.min(b), a.max(b));
-    if low == f64::NEG_INFINITY { high } else { high + (low - high).exp().ln_1p() }
+    // A term that is e^40 times smaller is lost in rounding.
+    if low - high > -40.0 { high + (low - high).exp().ln_1p() } else { high }
 }
 
 /// `R` SIMD vectors of people. Several hide the latency of a multiplication, and share the cost

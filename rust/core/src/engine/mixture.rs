@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::inference::Sink;
 use super::lanes::log_add;
-use super::{Best, Engine, Factors, Inference, Posterior, Probes, Want};
+use super::{Best, Block, Components, Engine, Factors, Inference, Posterior, Probes, Want};
 use crate::responses::Answer;
 use crate::runtime::{Random, draw};
 
@@ -37,7 +37,8 @@ impl<'a> Prior<'a> {
 
 /// Inference under a whole [`Prior`]. [`Posterior::cells`] is laid out as the prior's values.
 pub struct Mixture {
-    components: Vec<Box<dyn Inference>>,
+    components: Box<dyn Components>,
+    n_components: usize,
     logs: Vec<f64>,
     probes: Probes,
 }
@@ -46,16 +47,15 @@ impl Mixture {
     /// Prepares each component.
     pub fn new(engine: &Arc<dyn Engine>, prior: Prior) -> Self {
         Self {
-            components: (0..prior.components)
-                .map(|at| engine.clone().given(prior.cells(at)))
-                .collect(),
+            components: engine.clone().given(prior),
+            n_components: prior.components,
             logs: prior.values.iter().map(|value| value.ln()).collect(),
             probes: engine.probes().clone(),
         }
     }
 
     fn logs(&self) -> Prior<'_> {
-        Prior { values: &self.logs, components: self.components.len() }
+        Prior { values: &self.logs, components: self.n_components }
     }
 
     fn combine(&self, parts: &[Option<Posterior>], want: Want) -> Option<Posterior> {
@@ -88,8 +88,7 @@ impl Mixture {
                     self.logs[component]
                         + part.best.cells.iter().map(|&cell| cells[cell as usize]).sum::<f64>()
                 };
-                let mixed =
-                    (0..self.components.len()).map(log_prior).fold(f64::NEG_INFINITY, log_add);
+                let mixed = (0..self.n_components).map(log_prior).fold(f64::NEG_INFINITY, log_add);
                 let log_probability =
                     part.best.log_probability + log_weight + mixed - log_prior(at);
                 if log_probability > all.best.log_probability {
@@ -103,25 +102,29 @@ impl Mixture {
 
 impl Inference for Mixture {
     fn infer(&self, people: &[&[Answer]], factors: &Factors, want: Want, sink: Sink) {
-        if let ([only], false) = (&self.components[..], want.cells) {
-            return only.infer(people, factors, want, sink);
+        if self.n_components == 1 && !want.cells {
+            let components = &vec![0; people.len()];
+            return self.components.infer(Block { people, components, factors, want }, sink);
         }
         const TOGETHER: usize = 32;
-        let mut parts = vec![vec![None; self.components.len()]; TOGETHER.min(people.len())];
-        for (index, people) in people.chunks(TOGETHER).enumerate() {
-            for (at, component) in self.components.iter().enumerate() {
-                component.infer(people, factors, want, &mut |person, part| {
-                    parts[person][at] = part.cloned()
-                });
-            }
-            for (person, parts) in parts[..people.len()].iter().enumerate() {
+        let mut parts = vec![vec![None; self.n_components]; TOGETHER.min(people.len())];
+        for (index, chunk) in people.chunks(TOGETHER).enumerate() {
+            let n = chunk.len();
+            let (people, components) = (
+                &chunk.repeat(self.n_components),
+                &(0..n * self.n_components).map(|at| at / n).collect::<Vec<_>>(),
+            );
+            self.components.infer(Block { people, components, factors, want }, &mut |at, part| {
+                parts[at % n][at / n] = part.cloned()
+            });
+            for (person, parts) in parts[..n].iter().enumerate() {
                 sink(index * TOGETHER + person, self.combine(parts, want).as_ref());
             }
         }
     }
 
     fn sample(&self, random: &mut Random, classes: &mut [u16]) {
-        let weights = self.logs[..self.components.len()].iter().map(|log| log.exp());
-        self.components[draw(weights, random)].sample(random, classes);
+        let weights = self.logs[..self.n_components].iter().map(|log| log.exp());
+        self.components.sample(draw(weights, random), random, classes);
     }
 }

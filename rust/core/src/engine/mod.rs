@@ -20,9 +20,11 @@ mod tree;
 use std::ops::Range;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 pub use factors::Factors;
 pub use graph::{Entry, Factor, Graph, Probe};
-pub use inference::{Best, Impossible, Inference, Posterior, Want};
+pub use inference::{Best, Block, Components, Impossible, Inference, Posterior, Want};
 pub use listed::Listed;
 pub use mixture::{Mixture, Prior};
 pub use tree::{Elimination, Tree};
@@ -70,11 +72,14 @@ pub trait Engine: Send + Sync + std::fmt::Debug {
     /// The number of cells of one prior.
     fn n_cells(&self) -> usize;
 
+    /// Roughly the processor cycles for the counts of one person among many, under one component.
+    fn cost(&self) -> f64;
+
     /// Prepares for many passes over `data`.
     fn bind(self: Arc<Self>, data: Arc<Responses>) -> Box<dyn Bound>;
 
-    /// Prepares for questions about single people under the prior with these `cells`.
-    fn given(self: Arc<Self>, cells: &[f64]) -> Box<dyn Inference>;
+    /// Prepares for questions about single people under each component of `prior`.
+    fn given(self: Arc<Self>, prior: Prior) -> Box<dyn Components>;
 }
 
 /// An engine with its data.
@@ -147,13 +152,19 @@ pub fn expect(
         return Ok(counts);
     }
     let mixture = Mixture::new(engine, prior);
-    for pattern in
-        std::mem::take(&mut counts.underflowed).into_iter().take_while(|_| control.check().is_ok())
-    {
-        let (answers, weight) = (data.answers(pattern as usize), data.weights()[pattern as usize]);
-        let posterior =
-            mixture.one(&answers, factors, Want::COUNTS).ok_or(Impossible(pattern as usize))?;
-        counts.add_person(weight, &answers, &posterior, engine.probes(), factors);
+    let count = |patterns: &[u32]| {
+        let mut part = Counts::default();
+        for &pattern in patterns.iter().take_while(|_| control.check().is_ok()) {
+            let (answers, at) = (data.answers(pattern as usize), pattern as usize);
+            let posterior = mixture.one(&answers, factors, Want::COUNTS).ok_or(Impossible(at))?;
+            part.add_person(data.weights()[at], &answers, &posterior, engine.probes(), factors);
+        }
+        Ok(part)
+    };
+    let patterns = std::mem::take(&mut counts.underflowed);
+    let size = patterns.len().div_ceil(16).max(16);
+    for part in patterns.par_chunks(size).map(count).collect::<Vec<_>>() {
+        counts.absorb(part?);
     }
     Ok(counts)
 }

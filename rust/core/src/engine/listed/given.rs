@@ -9,8 +9,7 @@ use super::Listed;
 use super::plan::Visit;
 use crate::engine::inference::{Block, Kernel, Sink, drive};
 use crate::engine::lanes::{Lanes, Scratch, Wide, raw, raw_mut};
-use crate::engine::{Factors, Inference, Posterior, Want};
-use crate::responses::Answer;
+use crate::engine::{Components, Posterior};
 use crate::runtime::Random;
 
 pub(super) struct Given {
@@ -86,6 +85,7 @@ impl<L: Lanes> Visit<L> for Keep<'_, L::V> {
 
 impl Kernel for Given {
     type Wide<S: Simd> = Wide<S, 4>;
+    const FEW: usize = 4;
 
     #[inline(always)]
     fn run<L: Lanes>(
@@ -161,18 +161,24 @@ impl Kernel for Given {
     }
 }
 
-impl Inference for Given {
-    fn infer(&self, people: &[&[Answer]], factors: &Factors, want: Want, sink: Sink) {
-        drive(self, self.engine.arch, Block { people, factors, want }, sink);
+impl Components for Vec<Given> {
+    fn infer(&self, all: Block, sink: Sink) {
+        let mut first = 0;
+        for run in all.components.chunk_by(|a, b| a == b) {
+            let (given, block) = (&self[run[0]], all.part(first..first + run.len()));
+            drive(given, given.engine.arch, block, &mut |at, found| sink(first + at, found));
+            first += run.len();
+        }
     }
 
-    fn sample(&self, random: &mut Random, classes: &mut [u16]) {
-        let last = self.cumulative.len() - 1;
-        let target = random.random::<f64>() * self.cumulative[last];
-        let state = self.cumulative.partition_point(|&sum| sum <= target).min(last);
+    fn sample(&self, component: usize, random: &mut Random, classes: &mut [u16]) {
+        let Given { cumulative, engine, .. } = &self[component];
+        let last = cumulative.len() - 1;
+        let target = random.random::<f64>() * cumulative[last];
+        let state = cumulative.partition_point(|&sum| sum <= target).min(last);
         classes
             .iter_mut()
-            .zip(&self.engine.states.columns)
+            .zip(&engine.states.columns)
             .for_each(|(class, column)| *class = column.1[state]);
     }
 }

@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 use pulp::Arch;
 
 use super::lanes::ARCH;
-use super::{Bound, Engine, Inference, Probes};
+use super::{Bound, Components, Engine, Prior, Probes};
 use crate::responses::Responses;
 use plan::Plan;
 use projection::Projections;
@@ -98,11 +98,16 @@ impl Engine for Listed {
         self.n_cells
     }
 
+    fn cost(&self) -> f64 {
+        (8 * self.states.len + 2 * self.cells.len() + 10 * self.probes.n_classes()) as f64 + 300.0
+    }
+
     fn bind(self: Arc<Self>, data: Arc<Responses>) -> Box<dyn Bound> {
         Box::new(trie::Trie::new(self, &data))
     }
 
-    fn given(self: Arc<Self>, cells: &[f64]) -> Box<dyn Inference> {
-        Box::new(given::Given::new(self, cells))
+    fn given(self: Arc<Self>, prior: Prior) -> Box<dyn Components> {
+        let given = |component| given::Given::new(self.clone(), prior.cells(component));
+        Box::new((0..prior.components).map(given).collect::<Vec<_>>())
     }
 }

@@ -251,16 +251,33 @@ impl Circuit {
     }
 
     /// Follows one product of each sum down from the root, and calls `leaf` with the leaves met.
-    pub fn descend(&self, mut choose: impl FnMut(&[Term]) -> usize, mut leaf: impl FnMut(usize)) {
+    /// `choose` gets a sum's terms, and the place of the first among all.
+    pub fn descend(
+        &self,
+        mut choose: impl FnMut(&[Term], usize) -> usize,
+        mut leaf: impl FnMut(usize),
+    ) {
         let mut open = vec![self.root];
         while let Some(value) = open.pop() {
             if value < self.nodes.n_leaves {
                 leaf(value as usize);
             } else if value >= self.nodes.first() && !self.nodes.is_scale(value) {
                 let terms = self.nodes.terms(value);
-                open.extend(terms[if terms.len() == 1 { 0 } else { choose(terms) }]);
+                let first = self.nodes.ends[(value - self.nodes.first()) as usize] as usize;
+                open.extend(terms[if terms.len() == 1 { 0 } else { choose(terms, first) }]);
             }
         }
+    }
+
+    /// The share of each term of the forward pass in its sum, from the logarithms of the values.
+    pub fn term_shares(&self, logs: &[f64]) -> Vec<f64> {
+        let shares = |node: u32| {
+            let terms = self.nodes.terms(node).iter();
+            terms.map(move |&[a, b]| {
+                (logs[a as usize] + logs[b as usize] - logs[node as usize]).exp()
+            })
+        };
+        (self.nodes.first()..self.middle).flat_map(shares).collect()
     }
 
     /// The exact total when every leaf is 1.

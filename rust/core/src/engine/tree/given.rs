@@ -1,4 +1,5 @@
-//! Posteriors of single people on a circuit.
+//! Posteriors of single people on a circuit. Each lane has cells of its own, so the overall levels
+//! of one person take one pass.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,33 +8,39 @@ use pulp::Simd;
 use super::Tree;
 use super::circuit::Term;
 use crate::engine::inference::{Block, Kernel, Sink, drive};
-use crate::engine::lanes::{Lanes, Scratch, Single, Wide, raw};
-use crate::engine::{Factors, Inference, Posterior, Want};
-use crate::responses::Answer;
+use crate::engine::lanes::{Lanes, Scratch, Single, Wide, raw, raw_mut};
+use crate::engine::{Components, Posterior, Prior};
 use crate::runtime::{Random, draw};
 
 pub(super) struct Given {
     tree: Arc<Tree>,
+    components: Vec<Component>,
+    /// The probe and the class of each of the first leaves.
+    owners: Vec<(u32, u16)>,
+}
+
+struct Component {
     cells: Vec<f64>,
     log_cells: Vec<f64>,
     log_normaliser: f64,
-    /// The probe and the class of each of the first leaves.
-    owners: Vec<(u32, u16)>,
-    /// The logarithm of every value without answers, for sampling.
+    /// The share of each term in its sum without answers, for sampling.
     prior: OnceLock<Vec<f64>>,
 }
 
 impl Given {
-    pub fn new(tree: Arc<Tree>, cells: &[f64]) -> Self {
+    pub fn new(tree: Arc<Tree>, prior: Prior) -> Self {
         let classes = |probe: usize| {
             (0..tree.probes.classes(probe).len()).map(move |class| (probe as u32, class as u16))
         };
-        Self {
-            owners: (0..tree.probes.count()).flat_map(classes).collect(),
+        let component = |cells: &[f64]| Component {
             log_normaliser: tree.log_normaliser(cells),
             log_cells: cells.iter().map(|cell| cell.max(f64::MIN_POSITIVE).ln()).collect(),
             cells: cells.to_vec(),
             prior: OnceLock::new(),
+        };
+        Self {
+            components: (0..prior.components).map(|at| component(prior.cells(at))).collect(),
+            owners: (0..tree.probes.count()).flat_map(classes).collect(),
             tree,
         }
     }
@@ -41,7 +48,7 @@ impl Given {
     /// Writes the classes of the state that `choose` leads to, and hands its cells to `cell`.
     fn descend(
         &self,
-        choose: impl FnMut(&[Term]) -> usize,
+        choose: impl FnMut(&[Term], usize) -> usize,
         classes: &mut [u16],
         mut cell: impl FnMut(u32),
     ) {
@@ -54,6 +61,7 @@ impl Given {
 
 impl Kernel for Given {
     type Wide<S: Simd> = Wide<S, 1>;
+    const FEW: usize = 2;
 
     #[inline(always)]
     fn run<L: Lanes>(
@@ -68,7 +76,13 @@ impl Kernel for Given {
         let (shares, values) =
             scratch.get::<L::V>(n_shares + tree.circuit.n_values()).split_at_mut(n_shares);
         block.load(lanes, &tree.probes, values);
-        tree.load_cells(lanes, &self.cells, values);
+        let component = |lane: usize| &self.components[block.components[lane]];
+        tree.load_cells(lanes, &component(0).cells, values);
+        for lane in (1..out.len()).filter(|&lane| block.components[lane] != block.components[0]) {
+            for (value, &cell) in values[n_classes..].iter_mut().zip(&component(lane).cells) {
+                raw_mut(value)[lane] = cell;
+            }
+        }
 
         let mut sound = u32::MAX;
         if want.best {
@@ -82,7 +96,7 @@ impl Kernel for Given {
                 best.classes.resize(tree.probes.count(), 0);
                 best.cells.clear();
                 self.descend(
-                    |terms| crate::arg_max(terms.iter().map(product)),
+                    |terms, _| crate::arg_max(terms.iter().map(product)),
                     &mut best.classes,
                     |cell| best.cells.push(cell),
                 );
@@ -100,7 +114,8 @@ impl Kernel for Given {
                 continue;
             }
             let log_total = raw(&log_scale)[lane] + lanes.ln(&total, lane);
-            posterior.log_evidence = log_total - self.log_normaliser;
+            let Component { log_normaliser, log_cells, .. } = component(lane);
+            posterior.log_evidence = log_total - log_normaliser;
             posterior.best.log_probability -= log_total;
             if want.marginals {
                 posterior.marginals.clear();
@@ -113,7 +128,7 @@ impl Kernel for Given {
                     .extend(shares[n_classes..].iter().map(|share| lanes.value(share, lane)));
             }
             if want.entropy {
-                let surprise = self.log_normaliser - crate::dot(&posterior.cells, &self.log_cells);
+                let surprise = log_normaliser - crate::dot(&posterior.cells, log_cells);
                 posterior.entropy = block.entropy(lane, &tree.probes, posterior, surprise);
             }
         }
@@ -121,22 +136,20 @@ impl Kernel for Given {
     }
 }
 
-impl Inference for Given {
-    fn infer(&self, people: &[&[Answer]], factors: &Factors, want: Want, sink: Sink) {
-        drive(self, self.tree.arch, Block { people, factors, want }, sink);
+impl Components for Given {
+    fn infer(&self, all: Block, sink: Sink) {
+        drive(self, self.tree.arch, all, sink);
     }
 
-    fn sample(&self, random: &mut Random, classes: &mut [u16]) {
-        let logs = self.prior.get_or_init(|| {
+    fn sample(&self, component: usize, random: &mut Random, classes: &mut [u16]) {
+        let Component { cells, prior, .. } = &self.components[component];
+        let shares = prior.get_or_init(|| {
             let mut logs = vec![0.0; self.tree.circuit.n_values()];
-            self.tree.without_answers(Single::<true>, &self.cells, &mut logs);
-            logs
+            self.tree.without_answers(Single::<true>, cells, &mut logs);
+            self.tree.circuit.term_shares(&logs)
         });
-        let log = |&[a, b]: &Term| logs[a as usize] + logs[b as usize];
-        let choose = |terms: &[Term]| {
-            let largest = terms.iter().map(log).fold(f64::NEG_INFINITY, f64::max);
-            draw(terms.iter().map(|term| (log(term) - largest).exp()), random)
-        };
+        let choose =
+            |terms: &[Term], first| draw(shares[first..][..terms.len()].iter().copied(), random);
         self.descend(choose, classes, drop);
     }
 }

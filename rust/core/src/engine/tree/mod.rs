@@ -18,7 +18,7 @@ use pulp::Arch;
 pub use order::Elimination;
 
 use super::lanes::{ARCH, Lanes, Scratch, Single};
-use super::{Bound, Engine, Graph, Inference, Probes};
+use super::{Bound, Components, Engine, Graph, Prior, Probes};
 use crate::responses::Responses;
 use circuit::Circuit;
 
@@ -98,11 +98,15 @@ impl Engine for Tree {
         self.n_cells
     }
 
+    fn cost(&self) -> f64 {
+        0.5 * self.n_operations() as f64 + 5.0 * self.n_leaves() as f64 + 300.0
+    }
+
     fn bind(self: Arc<Self>, data: Arc<Responses>) -> Box<dyn Bound> {
         Box::new(pass::Passes::new(self, data))
     }
 
-    fn given(self: Arc<Self>, cells: &[f64]) -> Box<dyn Inference> {
-        Box::new(given::Given::new(self, cells))
+    fn given(self: Arc<Self>, prior: Prior) -> Box<dyn Components> {
+        Box::new(given::Given::new(self, prior))
     }
 }

@@ -68,7 +68,7 @@ impl Task<'_> {
                 data.for_each_answer(pattern as usize, |answer| answers.push(answer));
             }
             let people: Vec<_> = answers[..patterns.len()].iter().map(Vec::as_slice).collect();
-            Block { people: &people, factors, want: Want::COUNTS }.load(
+            Block { people: &people, components: &[], factors, want: Want::COUNTS }.load(
                 lanes,
                 &tree.probes,
                 values,
