@@ -165,6 +165,36 @@ def test_intervals_cover_and_agree_with_the_bootstrap():
     )
 
 
+def test_both_kinds_of_information_agree_for_many_people():
+    frame = TRUTH.simulate(40_000, seed=2).with_columns(group=pl.int_range(pl.len()) % 2)
+    fit = TRUTH.fit(ls.Responses(frame, group="group"), starts=1, tied=["slip"])
+    observed, products = (fit.standard_errors(information=k) for k in ("observed", "products"))
+    np.testing.assert_allclose(products["se"], observed["se"], rtol=0.05)
+    assert not products["se"].equals(observed["se"]) and products["se"].null_count() == 0
+    with pytest.raises(ls.ModelError, match="observed"):
+        fit.standard_errors(information="sandwich")
+
+
+def test_products_of_scores_show_what_is_not_identified():
+    chain = ls.Structure.from_prerequisites([("a", "b"), ("b", "c"), ("c", "d"), ("d", "e")])
+    fit = ls.Blim(chain).fit(ls.Blim(chain).simulate(5000, seed=1), bounds={"slip": (0, 0.9)})
+    _, errors = fit._problem.standard_errors(fit.model._values, '"products"', (None, None))
+    table = fit.model.parameters().filter(pl.Series(errors).is_null())
+    assert table["item"].to_list() == ["a", "e", *table["item"][2:]] and table.height == 6
+
+
+def test_a_sparse_log_of_a_curriculum_takes_few_passes_on_any_threads():
+    links = [(max(topic - 1 - topic % 3, 0), topic) for topic in range(1, 45)]
+    prior = ls.SimpleLearning(0.9, levels=3, spread=1.2)
+    truth = ls.Blim(ls.Structure.from_prerequisites(links), 0.1, 0.15, prior)
+    log = ls.design_study(truth, 20_000, select="random", stop=ls.stop.Questions(10)).log
+    responses, start = ls.Responses.from_long(log), ls.Blim(truth.structure, 0.2, 0.2, prior)
+    one, two = (start.fit(responses, starts=1, tol=1, threads=n) for n in (1, 2))
+    assert one.log_likelihood == two.log_likelihood and one.n_iter < 20
+    best = one.model.fit(responses, starts=1, tol=1e-3)
+    assert truth.log_likelihood(responses) < best.log_likelihood < one.log_likelihood + 3
+
+
 def test_unidentified_parameters_get_no_number():
     structure = ls.Structure.from_prerequisites(zip("abcde", "bcdef", strict=True))
     fit = ls.Blim(structure).fit(ls.Blim(structure).simulate(20_000, seed=1))

@@ -8,7 +8,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -215,13 +215,22 @@ class Fit(Generic[M]):
         notes = marked.group_by("item").agg(note=note)
         return self.model._item_table().join(notes, on="item", how="left", maintain_order="left")
 
-    def standard_errors(self, level: float = 0.95, *, progress: Progress = None) -> pl.DataFrame:
+    def standard_errors(
+        self,
+        level: float = 0.95,
+        *,
+        information: Literal["observed", "products"] | None = None,
+        progress: Progress = None,
+    ) -> pl.DataFrame:
         """Each parameter's `estimate`, `se`, interval (`lower`, `upper`) and `status`.
 
-        They come from the full observed information, which takes two passes a parameter. The
-        interval of a probability is symmetric in its logit. A parameter that is `fixed`,
+        The interval of a probability is symmetric in its logit. A parameter that is `fixed`,
         `unanswered`, `unidentified`, on a `boundary` or held where its item is `uninformative`
-        gets no number. Past 3,000 parameters, use `bootstrap`.
+        gets no number.
+
+        The `"observed"` information takes two passes for each of up to 3,000 parameters. Where that
+        would take more than a few seconds, the default is the `"products"` of people's scores, for
+        up to 6,000. For many people under a true model, the two agree.
         """
         z = NormalDist().inv_cdf(1 - _tail(level))
         if self.method != "ml":
@@ -230,7 +239,9 @@ class Fit(Generic[M]):
                 "use fit.bootstrap()"
             )
         with running(self._run[0], progress) as job:
-            status, errors = self._problem.standard_errors(self.model._values, job)
+            status, errors = self._problem.standard_errors(
+                self.model._values, to_json(information), job
+            )
         table = self._marked(pl.Series(status), se=pl.Series(errors, dtype=pl.Float64))
         estimate, se = pl.col("estimate"), pl.col("se")
 

@@ -156,7 +156,7 @@ class Model(ABC):
                 as many as are cheap, until 12 agree.
             max_iter: The most passes over the data in one start, after the first.
             tol: The gain in log-likelihood that is no longer worth having. By default from 1e-7
-                for small problems to 5 where a pass takes seconds.
+                for small problems to 1 where a pass takes seconds.
             informative: Whether more knowledge must never lower the chance of success.
             smoothing: Observations added to every estimated probability, which gives a MAP fit.
             seed: Seeds the random starts.

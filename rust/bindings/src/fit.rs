@@ -132,11 +132,12 @@ impl Problem {
         &self,
         py: Python<'_>,
         values: PyReadonlyArray1<f64>,
+        information: &str,
         run: Run,
     ) -> PyResult<(Vec<String>, Vec<Option<f64>>)> {
-        let values = values.as_slice()?;
+        let (values, information) = (values.as_slice()?, parse(information)?);
         Ok(run
-            .job(py, |control| self.0.standard_errors(values, control))?
+            .job(py, |control| self.0.standard_errors(values, information, control))?
             .into_iter()
             .map(|(status, se)| (status.name(), se))
             .unzip())

@@ -57,9 +57,11 @@ impl Blocks {
         &self,
         py: Python<'_>,
         values: Vec<f64>,
+        information: &str,
         run: Run,
     ) -> PyResult<(Vec<String>, Vec<Option<f64>>)> {
-        let found = run.job(py, |control| self.0.standard_errors(&values, control))?;
+        let information = parse(information)?;
+        let found = run.job(py, |control| self.0.standard_errors(&values, information, control))?;
         Ok(found.into_iter().map(|(status, se)| (status.name(), se)).unzip())
     }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use rand::RngExt;
 use rand_distr::Binomial;
 
-use super::{EStep, Setup};
-use crate::engine::{Bound, Impossible, expect};
+use super::{EStep, Products, Setup};
+use crate::engine::{Bound, Impossible, Inference, Mixture, Want, expect};
 use crate::model::{Design, Model, Spec, impossible};
+use crate::parameters::Sensitivities;
 use crate::responses::Responses;
 use crate::runtime::{Control, Random};
 use crate::{Result, error::fail};
@@ -174,6 +175,68 @@ impl EStep for Data {
         };
         (0..n).map(|fold| Ok([side(fold, false)?, side(fold, true)?])).collect()
     }
+
+    fn cost_of_scores(&self) -> Option<(usize, f64)> {
+        let Design { engine, components, .. } = &*self.design;
+        Some((
+            self.parts().map(|part| part.1.n_patterns()).sum(),
+            *components as f64 * engine.cost(),
+        ))
+    }
+
+    fn add_scores(
+        &self,
+        cells: &[f64],
+        sensitivities: &Sensitivities,
+        products: &mut Products,
+        control: &Control,
+    ) -> Result<()> {
+        let (design, n) = (&*self.design, products.size());
+        for (group, data) in self.parts() {
+            let share = data.total_weight() / self.n_people();
+            let (patterns, step) = sample(data.weights(), share * products.sample as f64);
+            let (factors, _) = design.factors(cells, data);
+            let mixture = Mixture::new(&design.engine, design.prior(cells, group));
+            products.add(&patterns, |patterns, scores| {
+                let answers: Vec<_> =
+                    patterns.iter().map(|&at| data.answers(at as usize)).collect();
+                let people: Vec<_> = answers.iter().map(Vec::as_slice).collect();
+                mixture.infer(&people, &factors, Want::COUNTS, &mut |at, posterior| {
+                    let Some(posterior) = posterior else { return };
+                    let root = data.weights()[patterns[at] as usize].max(step).sqrt();
+                    let mut add = |cell, count: f64| {
+                        sensitivities.add(cell, root * count, &mut scores[at * n..])
+                    };
+                    for (cell, &count) in design.priors[group].clone().zip(&posterior.cells) {
+                        add(cell, count);
+                    }
+                    for answer in people[at] {
+                        let item = answer.item as usize;
+                        let tally = &data.tallies(item)[answer.symbol as usize];
+                        let classes = &posterior.marginals[design.engine.probes().classes(item)];
+                        design.for_each_count(item, tally, classes, &mut add);
+                    }
+                });
+                control.check()
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// A systematic sample of at most about `n` patterns, in proportion to their `weights`, and the
+/// weight that each stands for unless its own is larger.
+fn sample(weights: &[f64], n: f64) -> (Vec<u32>, f64) {
+    let step = if weights.len() as f64 > n { weights.iter().sum::<f64>() / n } else { 0.0 };
+    let mut owed = step / 2.0;
+    let is_drawn = |&at: &u32| {
+        let weight = weights[at as usize];
+        owed += weight.min(step);
+        let is_drawn = weight > 0.0 && owed >= step;
+        owed -= if is_drawn { step } else { 0.0 };
+        is_drawn
+    };
+    ((0..weights.len() as u32).filter(is_drawn).collect(), step)
 }
 
 /// The frequencies of `n` draws in proportion to `weights`.
@@ -252,4 +315,14 @@ impl EStep for Discrepancy {
             weighed: self.weighed,
         }))
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_sample_stands_for_all_the_weight() {
+    let weights: Vec<_> = (0..1000).map(|at| [0.0, 1.0, 2.5, 90.0][at % 4]).collect();
+    let (drawn, step) = sample(&weights, 400.0);
+    let total: f64 = drawn.iter().map(|&at| weights[at as usize].max(step)).sum();
+    assert!(drawn.len() <= 400 && (total - weights.iter().sum::<f64>()).abs() <= step);
+    assert_eq!(sample(&weights, 1000.0).0.len(), 750);
 }

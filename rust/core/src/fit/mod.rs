@@ -4,6 +4,7 @@
 //! log-likelihood and expected counts. A new kind of model brings those three and no loop.
 
 mod data;
+mod information;
 mod optimiser;
 mod predictive;
 mod starts;
@@ -13,12 +14,13 @@ use std::sync::Arc;
 
 pub(crate) use data::multinomial;
 pub use data::{Data, Discrepancy};
+pub use information::Products;
 pub use optimiser::{Climb, Limits, Objective, Point};
 pub use starts::{Optimum, Options};
 pub(crate) use uncertainty::eigen;
-pub use uncertainty::{MAX_INFORMATION, Status};
+pub use uncertainty::{Information, MAX_INFORMATION, Status};
 
-use crate::parameters::{Constraints, Reduced, Space};
+use crate::parameters::{Constraints, Reduced, Sensitivities, Space};
 use crate::runtime::{Control, Random};
 use crate::{Result, add_scaled, error::fail};
 
@@ -40,6 +42,22 @@ pub trait EStep: Send + Sync {
     /// Without folds, the predictive model takes a default strength of prior.
     fn folds(&self, _n: usize, _random: &mut Random) -> Result<Vec<[Box<dyn EStep>; 2]>> {
         Ok(Vec::new())
+    }
+
+    /// The number of patterns and the cycles for each, if [`Self::add_scores`] is provided.
+    fn cost_of_scores(&self) -> Option<(usize, f64)> {
+        None
+    }
+
+    /// Adds each person's gradient at `cells` to `products`, or those of a sample in their stead.
+    fn add_scores(
+        &self,
+        _cells: &[f64],
+        _sensitivities: &Sensitivities,
+        _products: &mut Products,
+        _control: &Control,
+    ) -> Result<()> {
+        Ok(())
     }
 }
 

@@ -2,11 +2,13 @@
 //!
 //! Plain EM crawls once probabilities head for zero. Its expected counts also give the exact
 //! gradient (Fisher's identity), so the same pass serves a quasi-Newton step. A step is taken only
-//! if it does not lower the objective.
+//! if it does not lower the objective. Where passes are dear and parameters few by comparison,
+//! steps on [`Products`] of scores come between the two.
 
 use std::collections::VecDeque;
 
 use super::EStep;
+use super::information::{Curvature, Products, enough};
 use crate::parameters::{Chart, Space, complete_log_likelihood};
 use crate::runtime::Control;
 use crate::{Result, add_scaled, dot};
@@ -15,6 +17,8 @@ const FIRST_EM_STEPS: usize = 10;
 const MEMORY: usize = 30;
 /// Progress is judged over this many quasi-Newton steps.
 const WINDOW: usize = 10;
+/// Once scoring has fewer nats than this to gain, its guess of the curvature is too rough alone.
+const NEAR: f64 = 1.0;
 
 /// What is maximised: the log-likelihood plus that of some pseudo-counts.
 #[derive(Clone, Copy)]
@@ -94,6 +98,7 @@ impl Objective<'_> {
             point,
             max_iter: limits.max_iter,
             tol,
+            products: None,
         };
         let converged = climber.run(limits.accelerate)?;
         Ok(Climb { point: climber.point, trace: climber.trace, converged })
@@ -106,6 +111,8 @@ struct Climber<'a> {
     trace: Vec<f64>,
     max_iter: usize,
     tol: f64,
+    /// The products of scores from the last step of scoring, and the damping that it left.
+    products: Option<(Products, f64)>,
 }
 
 impl Climber<'_> {
@@ -141,8 +148,13 @@ impl Climber<'_> {
     }
 
     fn run(&mut self, accelerate: bool) -> Result<bool> {
-        let (mut em_steps, mut last_gain) =
-            (if accelerate { FIRST_EM_STEPS } else { 1 }, f64::INFINITY);
+        let mut scoring = accelerate && self.objective.affords_products();
+        let mut em_steps = match (accelerate, scoring) {
+            (true, false) => FIRST_EM_STEPS,
+            (true, true) => FIRST_EM_STEPS / 3,
+            (false, _) => 1,
+        };
+        let mut last_gain = f64::INFINITY;
         while self.has_passes() {
             let mut settled = false;
             for _ in 0..em_steps.min(self.max_iter + 1 - self.trace.len()) {
@@ -156,8 +168,12 @@ impl Climber<'_> {
                     break;
                 }
             }
-            if accelerate {
-                (settled, em_steps) = (self.quasi_newton()?, 1);
+            em_steps = 1;
+            if scoring {
+                let left = self.score()?;
+                (settled, scoring) = (left < self.tol, left > NEAR);
+            } else if accelerate {
+                settled = self.quasi_newton()?;
             }
             if settled && self.has_passes() {
                 let (updated, gain) = self.update();
@@ -184,12 +200,71 @@ impl Climber<'_> {
         Ok(false)
     }
 
+    /// Whether the M-step would gain much that a chart with this `gradient` cannot see.
+    fn needs_update(&self, gradient: &[f64]) -> bool {
+        self.update().1 > 5.0 * dot(gradient, gradient) + self.tol.max(0.0)
+    }
+
+    /// Damped Newton steps on products of scores. Returns about what they have left to gain, which
+    /// is infinite if they stopped for an M-step.
+    fn score(&mut self) -> Result<f64> {
+        const DAMPING: (f64, f64) = (0.03, 1e4);
+        let mut damping = self.products.take().map_or(1.0, |last| last.1);
+        for steps in 0.. {
+            let Point { values, counts, .. } = &self.point;
+            let chart = Chart::new(self.objective.space, values, counts);
+            let gradient = chart.gradient(&chart.origin, values, counts);
+            if !self.has_passes() || (steps > 0 && self.needs_update(&gradient)) {
+                break;
+            }
+            self.products = None;
+            let products = self.objective.products(&self.point, enough(self.point.values.len()))?;
+            let left = loop {
+                let Some(curvature) = products.curvature(&chart, &gradient, damping) else {
+                    break 0.0;
+                };
+                let mut step = gradient.clone();
+                curvature.solve(&mut step);
+                let slope = dot(&gradient, &step);
+                if slope < self.tol.max(NEAR) || !self.has_passes() {
+                    break slope;
+                }
+                let clipped = step
+                    .iter()
+                    .zip(&chart.spans)
+                    .map(|(step, span)| step.clamp(-2.0 * span, 2.0 * span));
+                let there: Vec<_> =
+                    clipped.zip(&chart.origin).map(|(step, at)| at + step).collect();
+                let gain = self.attempt(chart.values(&there).0, 0.0)?;
+                // A parabola would gain half the slope.
+                damping *= match gain / slope {
+                    0.4.. => 0.4,
+                    0.2.. => 1.0,
+                    0.0.. => 3.0,
+                    _ => 8.0,
+                };
+                damping = damping.max(DAMPING.0);
+                if gain >= 0.0 || damping > DAMPING.1 {
+                    break if gain >= 0.0 { f64::INFINITY } else { 0.0 };
+                }
+            };
+            self.products = Some((products, damping));
+            if left.is_finite() {
+                return Ok(left);
+            }
+        }
+        Ok(f64::INFINITY)
+    }
+
     /// L-BFGS until it has nothing more to gain, which returns `true`, or needs a new chart.
     fn quasi_newton(&mut self) -> Result<bool> {
         let chart = Chart::new(self.objective.space, &self.point.values, &self.point.counts);
         let mut here = chart.origin.clone();
         let mut gradient = chart.gradient(&here, &self.point.values, &self.point.counts);
         let (mut memory, mut reached) = (Memory::new(here.len()), vec![self.point.objective]);
+        memory.curvature = self.products.as_ref().and_then(|(products, damping)| {
+            products.curvature(&chart, &gradient, damping.min(0.3))
+        });
         loop {
             let direction = memory.direction(&gradient);
             let slope = dot(&gradient, &direction);
@@ -200,9 +275,7 @@ impl Climber<'_> {
             {
                 return Ok(true);
             }
-            if reached.len() % WINDOW == 0
-                && self.update().1 > 5.0 * dot(&gradient, &gradient) + self.tol.max(0.0)
-            {
+            if reached.len() % WINDOW == 0 && self.needs_update(&gradient) {
                 return Ok(false);
             }
             let mut length = 1.0;
@@ -243,11 +316,13 @@ struct Memory {
     /// complete data, and in a sparse log some parameters keep far less of that than others. So
     /// the guess learns from the steps, as in Gilbert and Lemaréchal (1989).
     scales: Vec<f64>,
+    /// A better first guess than the scales, if there is one.
+    curvature: Option<Curvature>,
 }
 
 impl Memory {
     fn new(n: usize) -> Self {
-        Self { pairs: VecDeque::new(), scales: vec![1.0; n] }
+        Self { pairs: VecDeque::new(), scales: vec![1.0; n], curvature: None }
     }
 
     fn remember(&mut self, step: Vec<f64>, fall: Vec<f64>) {
@@ -280,7 +355,13 @@ impl Memory {
                     weights.push(dot(step, &direction) / curvature);
                     add_scaled(&mut direction, -weights[weights.len() - 1], fall);
                 }
-                direction.iter_mut().zip(&self.scales).for_each(|(value, scale)| *value *= scale);
+                match &self.curvature {
+                    Some(curvature) => curvature.solve(&mut direction),
+                    None => direction
+                        .iter_mut()
+                        .zip(&self.scales)
+                        .for_each(|(value, scale)| *value *= scale),
+                }
                 for ((step, fall, curvature), weight) in self.pairs.iter().zip(weights).rev() {
                     let back = dot(fall, &direction) / curvature;
                     add_scaled(&mut direction, weight - back, step);

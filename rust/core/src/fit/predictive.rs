@@ -6,7 +6,7 @@
 
 use rayon::prelude::*;
 
-use super::{EStep, Limits, Objective, Problem};
+use super::{EStep, Limits, Objective, Options, Problem};
 use crate::runtime::{Control, random};
 use crate::{Result, add_scaled};
 
@@ -74,6 +74,7 @@ impl Problem {
                 }
             }
         }
-        Ok(self.reduced.expand(&self.under_priors(&*self.data, &start, strength, 1e-3, control)?))
+        let tol = self.limits(&Options::default())?.tol.max(1e-3);
+        Ok(self.reduced.expand(&self.under_priors(&*self.data, &start, strength, tol, control)?))
     }
 }

@@ -66,9 +66,9 @@ impl Problem {
 
     pub(super) fn limits(&self, options: &Options) -> Result<Limits> {
         // A small problem can afford digits that mean nothing statistically. Where a pass takes
-        // seconds, a few nats among hundreds of parameters are not worth minutes.
+        // seconds, one nat among hundreds of parameters is not worth minutes.
         let cost = self.data.cost();
-        let tol = options.tol.unwrap_or((1e-11 * cost + (cost / 5e9).powi(2)).clamp(1e-7, 5.0));
+        let tol = options.tol.unwrap_or((1e-11 * cost + (cost / 1.5e9).powi(2)).clamp(1e-7, 1.0));
         if !(0.0..f64::INFINITY).contains(&tol) {
             fail!(Model, "tol is {tol}; expected a gain in log-likelihood, 0 or more");
         }

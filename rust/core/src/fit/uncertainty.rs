@@ -1,12 +1,13 @@
 //! Standard errors from the observed information, and the bootstrap.
 //!
-//! The information is the derivative of the exact gradient, by central differences in a
+//! That information is the derivative of the exact gradient, by central differences in a
 //! [`Chart`]. There its eigenvalues are the shares of the complete-data information that the
 //! answers retain, so one threshold tells a flat direction in any model.
 
 use faer::{Mat, Side};
 use rayon::prelude::*;
 
+use super::information::{MAX_PRODUCTS, Products};
 use super::{Limits, Objective, Options, Point, Problem};
 use crate::parameters::{Chart, Role};
 use crate::runtime::{Control, random};
@@ -20,6 +21,17 @@ const MAX_REFITS: usize = 100_000;
 const FLAT: f64 = 2e-6;
 /// Fewer expected observations than this determine a parameter only weakly.
 const FEW: f64 = 10.0;
+
+/// How the information in the answers is estimated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Information {
+    /// As the curvature of the log-likelihood, which takes two passes for each parameter.
+    Observed,
+    /// As the [`Products`] of people's scores, which take the time of a few passes. For many people
+    /// under a true model, the two agree.
+    Products,
+}
 
 /// What is known about the estimate of a parameter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -83,26 +95,14 @@ impl Problem {
         status
     }
 
-    /// Each parameter's status and, unless that makes it misleading, its standard error.
-    pub fn standard_errors(
-        &self,
-        values: &[f64],
-        control: &Control,
-    ) -> Result<Vec<(Status, Option<f64>)>> {
+    /// The observed information near `point`, and the maximum at which it was taken.
+    fn observed(&self, point: Point, objective: Objective) -> Result<(Point, Vec<f64>)> {
         const STEP: f64 = 1e-3;
-        let (space, objective) = (&self.reduced.space, self.objective(control));
-        if space.dimension() > MAX_INFORMATION {
-            fail!(
-                TooLarge,
-                "an information matrix of {} parameters passes the limit of {MAX_INFORMATION}; \
-                 use fit.bootstrap()",
-                space.dimension()
-            );
-        }
         // Away from the exact maximum, a flat ridge would look slightly curved.
-        let limits = Limits { accelerate: true, max_iter: 300 + space.dimension(), tol: 1e-11 };
-        let point = objective.climb(self.reduced.reduce(values), limits)?.point;
-        let chart = Chart::new(space, &point.values, &point.counts);
+        let max_iter = 300 + objective.space.dimension();
+        let limits = Limits { accelerate: true, max_iter, tol: 1e-11 };
+        let point = objective.climb(point.values, limits)?.point;
+        let chart = Chart::new(objective.space, &point.values, &point.counts);
         let n = chart.origin.len();
         let gradient = |axis: usize, step: f64| -> Result<Vec<f64>> {
             let mut there = chart.origin.clone();
@@ -113,14 +113,70 @@ impl Problem {
         let both = |axis| Ok((gradient(axis, -STEP)?, gradient(axis, STEP)?));
         let pairs = (0..n).into_par_iter().map(both).collect::<Result<Vec<_>>>()?;
         let fall = |axis: usize, at: usize| (pairs[axis].0[at] - pairs[axis].1[at]) / (2.0 * STEP);
-        let (eigenvalues, directions) =
-            eigen(Mat::from_fn(n, n, |row, column| (fall(row, column) + fall(column, row)) / 2.0))?;
+        let mean = |at: usize| (fall(at / n, at % n) + fall(at % n, at / n)) / 2.0;
+        Ok((point, (0..n * n).map(mean).collect()))
+    }
+
+    /// The kind of information to use, if it is within reach.
+    fn information(&self, wanted: Option<Information>) -> Result<Information> {
+        /// The cycles that the observed information may take where there is a choice.
+        const BUDGET: f64 = 2e10;
+        let n = self.reduced.space.dimension();
+        let n_patterns = self.data.cost_of_scores().map(|cost| cost.0);
+        let is_dear = n > MAX_INFORMATION || 2.0 * n as f64 * self.data.cost() > BUDGET;
+        // The products of few people's scores would miss some directions.
+        let is_better = is_dear && n_patterns.is_some_and(|patterns| patterns > n);
+        let (kind, n, limit) = match wanted {
+            Some(Information::Products) if n_patterns.is_none() => {
+                fail!(Model, "products of scores need a Blim or a Network, and answers in memory")
+            }
+            Some(Information::Products) | None if is_better || wanted.is_some() => {
+                (Information::Products, self.start.len(), MAX_PRODUCTS)
+            }
+            _ => (Information::Observed, n, MAX_INFORMATION),
+        };
+        if n > limit {
+            fail!(
+                TooLarge,
+                "an information matrix of {n} parameters passes the limit of {limit}; use \
+                 fit.bootstrap()"
+            );
+        }
+        Ok(kind)
+    }
+
+    /// Each parameter's status and, unless that makes it misleading, its standard error.
+    pub fn standard_errors(
+        &self,
+        values: &[f64],
+        information: Option<Information>,
+        control: &Control,
+    ) -> Result<Vec<(Status, Option<f64>)>> {
+        let (space, objective) = (&self.reduced.space, self.objective(control));
+        let (information, mut values) =
+            (self.information(information)?, self.reduced.reduce(values));
+        space.settle(&mut values);
+        let point = objective.evaluate(values)?;
+        let (point, matrix, flat) = match information {
+            Information::Observed => {
+                let (point, matrix) = self.observed(point, objective)?;
+                (point, matrix, FLAT)
+            }
+            Information::Products => {
+                let chart = Chart::new(space, &point.values, &point.counts);
+                let matrix = objective.products(&point, usize::MAX)?.in_chart(&chart);
+                (point, matrix, Products::NOISE)
+            }
+        };
+        let chart = Chart::new(space, &point.values, &point.counts);
+        let n = chart.origin.len();
+        let (eigenvalues, directions) = eigen(Mat::from_fn(n, n, |row, at| matrix[at * n + row]))?;
 
         // For each parameter: its variance, and its squared speed along flat and all directions.
         let mut sums = vec![[0.0; 3]; point.values.len()];
         for (&eigenvalue, direction) in eigenvalues.iter().zip(&directions) {
             for (sums, speed) in sums.iter_mut().zip(chart.velocity(direction)) {
-                if eigenvalue > FLAT {
+                if eigenvalue > flat {
                     sums[0] += speed * speed / eigenvalue
                 } else {
                     sums[1] += speed * speed

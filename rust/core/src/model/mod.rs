@@ -224,16 +224,29 @@ impl Design {
         crate::add_scaled(&mut cells[self.priors[group].clone()], 1.0, &counts.prior);
         let mut log_likelihood = counts.log_likelihood;
         for ((answer, tally), constant) in Self::symbols(data).zip(constants) {
-            let item = answer.item as usize;
-            let rows = cells[self.table(item)].chunks_exact_mut(self.items[item].categories);
-            for (row, people) in rows.zip(&counts.factors[factors.row(answer)]) {
-                row.iter_mut()
-                    .zip(tally)
-                    .for_each(|(cell, &times)| *cell += people * f64::from(times));
-                log_likelihood += people * constant;
-            }
+            let people = &counts.factors[factors.row(answer)];
+            self.for_each_count(answer.item as usize, tally, people, |at, n| cells[at] += n);
+            log_likelihood += constant * people.iter().sum::<f64>();
         }
         log_likelihood
+    }
+
+    /// Hands `visit` the cells of `item` with their counts, when so many `people` in each of its
+    /// classes gave a tally of answers.
+    #[inline]
+    pub(crate) fn for_each_count(
+        &self,
+        item: usize,
+        tally: &[u32],
+        people: &[f64],
+        mut visit: impl FnMut(usize, f64),
+    ) {
+        let Item { table, categories, .. } = self.items[item];
+        for (category, &times) in tally.iter().enumerate().filter(|(_, times)| **times > 0) {
+            for (class, people) in people.iter().enumerate() {
+                visit(table + class * categories + category, people * f64::from(times));
+            }
+        }
     }
 }
 

@@ -23,12 +23,17 @@ pub struct Chart<'a> {
     axes: Vec<Axis>,
     /// The coordinates of the point itself.
     pub origin: Vec<f64>,
+    /// For each coordinate, the curvature that is due to the bend of the chart at the origin.
+    pub bends: Vec<f64>,
+    /// For each coordinate, about how far a quadratic can be trusted.
+    pub spans: Vec<f64>,
 }
 
 impl<'a> Chart<'a> {
     /// The chart around `values`, at which the expected counts are `counts`.
     pub fn new(space: &'a Space, values: &[f64], counts: &[f64]) -> Self {
         const LEAST_EXPOSURE: f64 = 1e-9;
+        const ANGLE: f64 = 0.25;
         let slopes = space.slopes(values, counts);
         let mut chart = Self {
             space,
@@ -36,6 +41,8 @@ impl<'a> Chart<'a> {
             distributions: Vec::new(),
             axes: Vec::new(),
             origin: Vec::new(),
+            bends: Vec::new(),
+            spans: Vec::new(),
         };
         for row in space
             .free_distributions()
@@ -44,6 +51,11 @@ impl<'a> Chart<'a> {
             chart.origin.extend(
                 row.shares.clone().map(|at| 2.0 * (slopes.exposure[at] * values[at]).sqrt()),
             );
+            let bend = |at: usize| (slopes.gradient[at] / (2.0 * slopes.exposure[at])).abs();
+            chart.bends.extend(row.shares.clone().map(bend));
+            let span =
+                2.0 * ANGLE * (slopes.exposure[row.shares.start] / row.shares.len() as f64).sqrt();
+            chart.spans.resize(chart.origin.len(), span);
             chart.distributions.push(row.shares.clone());
         }
         let mut pools = crate::Partition::new(values.len());
@@ -75,13 +87,16 @@ impl<'a> Chart<'a> {
             if width > 0.0 && exposure > LEAST_EXPOSURE {
                 let angle = ((value - low) / width).clamp(0.0, 1.0).sqrt().asin();
                 let (sin, cos) = (2.0 * angle).sin_cos();
-                let mut curvature =
-                    (information * (width * sin).powi(2)).max((gradient * 2.0 * width * cos).abs());
+                let bend = (gradient * 2.0 * width * cos).abs();
+                let mut curvature = (information * (width * sin).powi(2)).max(bend);
                 if space.parameters[pool[0]].role == Role::Rate {
                     curvature = curvature.max(4.0 * exposure * width * width);
                 }
                 let scale = curvature.max(1e-3).sqrt();
                 chart.origin.push(angle * scale);
+                chart.bends.push(bend / (scale * scale));
+                // A coefficient may move by about 1, whatever its bounds.
+                chart.spans.push(scale * ANGLE.min(1.0 / (width * sin + width.sqrt())));
                 chart.axes.push(Axis { members, low, width, scale });
             }
         }
@@ -121,24 +136,36 @@ impl<'a> Chart<'a> {
 
     /// The gradient of the log-likelihood at `point`, whose `values` gave `counts`.
     pub fn gradient(&self, point: &[f64], values: &[f64], counts: &[f64]) -> Vec<f64> {
-        let natural = self.space.slopes(values, counts).gradient;
-        let (mut gradient, mut rest) = (Vec::with_capacity(point.len()), point);
-        for shares in &self.distributions {
-            let roots;
-            (roots, rest) = rest.split_at(shares.len());
-            let factor = 2.0 / crate::dot(roots, roots);
-            gradient.extend(
-                roots
-                    .iter()
-                    .zip(&natural[shares.clone()])
-                    .map(|(root, slope)| factor * root * slope),
-            );
+        self.pull_at(point, values)(&self.space.slopes(values, counts).gradient)
+    }
+
+    /// The map from derivatives for the parameters to those for the coordinates, at the origin.
+    pub fn pull(&self) -> impl Fn(&[f64]) -> Vec<f64> + Sync {
+        self.pull_at(&self.origin, &self.values)
+    }
+
+    fn pull_at(&self, point: &[f64], values: &[f64]) -> impl Fn(&[f64]) -> Vec<f64> + Sync {
+        let (roots, rest) = point.split_at(point.len() - self.axes.len());
+        let speed = |(axis, coordinate): (&Axis, &f64)| {
+            axis.width * (2.0 * coordinate / axis.scale).sin() / axis.scale
+        };
+        let speeds: Vec<_> = self.axes.iter().zip(rest).map(speed).collect();
+        move |natural| {
+            let mut pulled = Vec::with_capacity(point.len());
+            for shares in &self.distributions {
+                let (roots, slopes) =
+                    (&roots[pulled.len()..][..shares.len()], &natural[shares.clone()]);
+                let factor = 2.0 / crate::dot(roots, roots);
+                let mean = crate::dot(&values[shares.clone()], slopes);
+                let along = |(root, slope): (&f64, &f64)| factor * root * (slope - mean);
+                pulled.extend(roots.iter().zip(slopes).map(along));
+            }
+            for (axis, speed) in self.axes.iter().zip(&speeds) {
+                let slopes = axis.members.iter().map(|&(at, _, sign)| sign * natural[at]);
+                pulled.push(speed * slopes.sum::<f64>());
+            }
+            pulled
         }
-        for (axis, coordinate) in self.axes.iter().zip(rest) {
-            let slope: f64 = axis.members.iter().map(|&(at, _, sign)| sign * natural[at]).sum();
-            gradient.push(slope * axis.width * (2.0 * coordinate / axis.scale).sin() / axis.scale);
-        }
-        gradient
     }
 
     /// How fast each parameter changes along `direction` from the origin.

@@ -60,7 +60,12 @@ impl Curve {
     }
 
     /// Calls `visit` with each cell, its probability, and its derivative for the coefficient `by`.
-    fn evaluate(&self, values: &[f64], by: usize, mut visit: impl FnMut(usize, f64, f64)) {
+    pub(super) fn evaluate(
+        &self,
+        values: &[f64],
+        by: usize,
+        mut visit: impl FnMut(usize, f64, f64),
+    ) {
         let unit = |argument: usize| f64::from(u8::from(argument == by));
         let (base, d_base) = (values[self.base], unit(self.base));
         if self.link == Link::Logit {

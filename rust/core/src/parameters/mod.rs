@@ -8,6 +8,7 @@ mod chart;
 mod constraints;
 mod curve;
 mod isotonic;
+mod sensitivities;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -20,6 +21,7 @@ use rand::RngExt;
 pub use chart::Chart;
 pub use constraints::{Constraints, Reduced};
 pub use curve::{Curve, Link};
+pub use sensitivities::Sensitivities;
 
 use crate::runtime::Random;
 use crate::{Result, error::fail};

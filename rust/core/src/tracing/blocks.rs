@@ -115,9 +115,11 @@ impl Blocks {
     pub fn standard_errors(
         &self,
         values: &[f64],
+        information: Option<crate::fit::Information>,
         control: &Control,
     ) -> Result<Vec<(Status, Option<f64>)>> {
-        let found = self.each(values, |block, own| block.problem.standard_errors(own, control))?;
+        let found = self
+            .each(values, |block, own| block.problem.standard_errors(own, information, control))?;
         Ok(self.by_parameter(found))
     }
 
