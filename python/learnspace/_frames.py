@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import compress
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -17,9 +18,16 @@ from .errors import DataError, LearnspaceError, ModelError
 
 #: A polars frame (eager or lazy), a pandas frame, a mapping of columns or a 2-D array.
 Frame: TypeAlias = Any
+Codes: TypeAlias = NDArray[np.int8]
 BINARY = ("0", "1")
 #: The cells in one batch of a table that is not in memory.
 BATCH_CELLS = 1 << 24
+#: Up to this many rows, the calls on a column cost more than its values do.
+_SHORT = 20_000
+_PLAIN = frozenset(
+    {pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Float32, pl.Float64}
+    | {pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
+)
 _first_row = ContextVar("first_row", default=0)
 
 
@@ -169,6 +177,8 @@ def to_frame(
             f"expected rows of {len(names)} values, got an array of shape {array.shape}"
         )
     check_distinct(names)
+    if array.dtype.kind in "biuf" and array.size:
+        return to_frame(pl.DataFrame(array, list(names), orient="row"), columns)
     return to_frame(dict(zip(names, array.T, strict=True)), columns)
 
 
@@ -201,34 +211,51 @@ def position_of(name: str, levels: Sequence[str], value: object) -> int:
     return known.index(value)
 
 
-def _plain_categories(column: pl.Series, n: int) -> NDArray[np.int8] | None:
-    """A column of valid numbers by way of numpy, whose calls cost a tenth of polars'.
+def _plain_categories(table: pl.DataFrame, levels: Sequence[str]) -> Codes | None:
+    """A row for each column, by way of numpy, if all hold nothing but positions among `levels`.
 
-    Numpy holds gaps as floats, so long columns with gaps are quicker in polars.
+    Numpy's calls cost a tenth of polars'. But it holds gaps as floats, so long columns with gaps
+    are quicker in polars.
     """
-    if column.dtype in (pl.Int128, pl.UInt128) or not (
-        column.dtype.is_integer() or column.dtype in (pl.Float32, pl.Float64)
-    ):
+    n = len(levels)
+    kinds = set(map(type, table.dtypes))
+    if level_numbers(levels) != list(range(n)) or not kinds <= _PLAIN:
         return None
-    if (column.has_nulls() or column.dtype.is_float()) and len(column) > 20_000:
+    if pl.Boolean in kinds and (n != 2 or any(one.has_nulls() for one in table)):
         return None
-    values = column.to_numpy()
+    if table.height > _SHORT and any(one.has_nulls() or one.dtype.is_float() for one in table):
+        return None
+    # A whole frame would be converted by polars' threads, which a forked child lacks.
+    arrays = [column.to_numpy() for column in table]
+    values = arrays[0][None] if len(arrays) == 1 else np.array(arrays)
     if values.dtype.kind != "f":
         is_valid = values.view(f"u{values.itemsize}").max(initial=0) < n
-        return values.astype(np.int8, copy=False) if is_valid else None
-    codes = np.fmin(np.fmax(values, -1), n - 1).astype(np.int8)
-    return codes if (((codes == values) & (codes >= 0)) | np.isnan(values)).all() else None
+        return np.ascontiguousarray(values, np.int8) if is_valid else None
+    is_missing = np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        codes = values.astype(np.int8, order="C")
+    if not (((codes == values) & (codes.view(np.uint8) < n)) | is_missing).all():
+        return None
+    codes |= -is_missing.view(np.int8)
+    return cast(Codes, codes)
 
 
-def categories_of(column: pl.Series, levels: Sequence[str] = BINARY) -> NDArray[np.int8]:
+def all_categories(table: pl.DataFrame, levels: Sequence[str] = BINARY) -> Iterable[Codes]:
+    """`categories_of` each column. A small table is read in one piece."""
+    is_small = table.width and table.height * table.width <= 32 * _SHORT
+    plain = _plain_categories(table, levels) if is_small else None
+    return (categories_of(column, levels) for column in table) if plain is None else plain
+
+
+def categories_of(column: pl.Series, levels: Sequence[str] = BINARY) -> Codes:
     """Each answer's position among `levels`, and -1 where it is missing.
 
     A text names a level. A number does too if the levels are numbers, and is a position otherwise.
     """
     dtype, n = column.dtype, len(levels)
     numbers = level_numbers(levels)
-    if numbers == list(range(n)) and (plain := _plain_categories(column, n)) is not None:
-        return plain
+    if (plain := _plain_categories(column.to_frame(), levels)) is not None:
+        return cast(Codes, plain[0])
     expected = f"{', '.join(levels)} or a missing value"
     if dtype.is_float():
         column = column.fill_nan(None)
@@ -271,19 +298,18 @@ def categories_of(column: pl.Series, levels: Sequence[str] = BINARY) -> NDArray[
 def indicators(frame: pl.DataFrame) -> NDArray[np.bool_]:
     """A frame of 0 and 1 without gaps, as a matrix."""
     matrix = np.empty((frame.height, frame.width), dtype=bool)
-    for at, column in enumerate(frame):
-        codes = categories_of(column)
-        refuse_first(column, pl.Series(codes < 0), "0 or 1")
+    for at, codes in enumerate(all_categories(frame)):
+        if codes.min(initial=0) < 0:
+            refuse_first(frame.to_series(at), pl.Series(codes < 0), "0 or 1")
         matrix[:, at] = codes
     return matrix
 
 
 def labels_of(column: pl.Series) -> pl.Series:
     """A column of names as text, without gaps."""
-    refuse_first(
-        column, (column.fill_nan(None) if column.dtype.is_float() else column).is_null(), "a name"
-    )
-    return column.cast(pl.String)
+    if (filled := column.fill_nan(None) if column.dtype.is_float() else column).has_nulls():
+        refuse_first(column, filled.is_null(), "a name")
+    return column if column.dtype == pl.String else column.cast(pl.String)
 
 
 def read_skill_map(qmatrix: Frame) -> tuple[list[str], dict[str, list[list[str]]]]:
@@ -294,8 +320,9 @@ def read_skill_map(qmatrix: Frame) -> tuple[list[str], dict[str, list[list[str]]
             "a Q-matrix needs a column of item names, then a 0/1 column for each skill"
         )
     skills, rows = frame.columns[1:], dict[str, list[list[str]]]()
-    for item, row in zip(labels_of(frame.to_series(0)), indicators(frame[:, 1:]), strict=True):
-        if not row.any():
+    first, *others = frame
+    for item, row in zip(labels_of(first), indicators(pl.DataFrame(others)).tolist(), strict=True):
+        if not any(row):
             raise ModelError(f"item {item!r} has no skill in the Q-matrix; every item needs one")
-        rows.setdefault(item, []).append([skills[at] for at in np.flatnonzero(row)])
+        rows.setdefault(item, []).append(list(compress(skills, row)))
     return skills, rows

@@ -17,6 +17,7 @@ from . import _core
 from ._frames import (
     BINARY,
     Frame,
+    all_categories,
     batches_of,
     categories_of,
     column_names,
@@ -75,8 +76,13 @@ def _groups(column: pl.Series | None) -> list[tuple[str | None, NDArray[np.intp]
 def levels_of(items: Iterable[str], categories: Categories | None) -> dict[str, tuple[str, ...]]:
     """Each item's categories of answer."""
     given = {str(item): levels for item, levels in (categories or {}).items()}
-    chosen = ((item, given.get(item, BINARY)) for item in items)
-    return {item: tuple(names_of(range(n) if isinstance(n, int) else n)) for item, n in chosen}
+
+    def spelled(levels: int | Sequence[str]) -> tuple[str, ...]:
+        if isinstance(levels, tuple) and levels == BINARY:
+            return BINARY
+        return tuple(names_of(range(levels) if isinstance(levels, int) else levels))
+
+    return {item: spelled(given.get(item, BINARY)) for item in items}
 
 
 def _answers(column: pl.Series, levels: Sequence[str], dont_know: object) -> NDArray[np.int8]:
@@ -155,9 +161,12 @@ class Responses:
         self._source = None
         self._people = table[person] if person is not None and person in table else None
         self._n_people = table.height
-        columns = [
-            _answers(table[item], levels, self._dont_know) for item, levels in self._levels.items()
-        ]
+        if len(kinds := set(self._levels.values())) == 1 and self._dont_know is None:
+            columns = list(all_categories(to_frame(table, list(self._levels)), *kinds))
+        else:
+            columns = [
+                _answers(table[item], own, self._dont_know) for item, own in self._levels.items()
+            ]
         self._weights = weights = None if weight is None else _weights(table[weight])
         self._parts = []
         for name, rows in _groups(None if group is None else table[group]):

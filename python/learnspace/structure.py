@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, takewhile
 from typing import Any, Literal
 
 import numpy as np
@@ -64,19 +65,32 @@ def _in_order(names: Iterable[object]) -> list[str]:
     return sorted(names_of(names)) if isinstance(names, set | frozenset) else names_of(names)
 
 
+def _matrix_of_sets(
+    states: list[Any], items: Iterable[object] | None
+) -> tuple[list[str], NDArray[np.bool_]]:
+    if str in set(map(type, states)):
+        names_of(next(state for state in states if isinstance(state, str)))
+    members = list(map(str, chain.from_iterable(states)))
+    # The order of the items is settled as soon as all have been named.
+    named, n_named = dict[str, None](), len(set(members)) if items is None else 0
+    for state in takewhile(lambda _: len(named) < n_named, states):
+        named.update(dict.fromkeys(_in_order(state)))
+    names, index = _index(items, named)
+    _positions(index, dict.fromkeys(members))
+    rows = np.repeat(np.arange(len(states)), list(map(len, states)))
+    matrix = np.zeros((len(states), len(names)), dtype=bool)
+    matrix[rows, np.fromiter(map(index.get, members), np.intp, len(members))] = True
+    return names, matrix
+
+
 def _matrix(states: Any, items: Iterable[object] | None) -> tuple[list[str], NDArray[np.bool_]]:
     if not is_frame(states) and not isinstance(states, np.ndarray):
-        states = [
-            state if isinstance(state, str | set | frozenset) else list(state) for state in states
-        ]
+        states = list(states)
+        if not set(map(type, states)) <= {set, frozenset}:
+            states = [one if isinstance(one, str | Set) else list(one) for one in states]
         is_row = (isinstance(state, list) and state and set(state) <= {0, 1} for state in states)
         if not states or not all(is_row):
-            sets = [_in_order(state) for state in states]
-            names, index = _index(items, (name for state in sets for name in state))
-            matrix = np.zeros((len(sets), len(names)), dtype=bool)
-            for row, state in zip(matrix, sets, strict=True):
-                row[_positions(index, state)] = True
-            return names, matrix
+            return _matrix_of_sets(states, items)
     wanted = None if items is None else _in_order(items)
     frame = to_frame(states, wanted, wanted)
     return frame.columns, indicators(frame)

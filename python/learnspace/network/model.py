@@ -90,6 +90,7 @@ class Network(StaticModel):
             "groups": names_of(groups, "groups"),
         }
         self._compiled = _core.Model.network(to_json(spec))
+        self._all_levels = {name: tuple(node["levels"]) for name, node in named.items()}
         for network in (part for part in flat if isinstance(part, Network)):
             self._take_values(network)
 

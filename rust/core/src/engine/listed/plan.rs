@@ -131,17 +131,29 @@ impl Plan {
         let reach = (SEARCH_BUDGET / (groups.len() * projections.len).max(1)).max(2);
 
         let (mut products, mut rescaled, mut slots) = (Vec::new(), Vec::new(), Vec::new());
-        let mut sizes: HashMap<(usize, usize), usize> = HashMap::new();
+        // For each group, the sizes of its joints with the next few, or 0 until they are needed.
+        let mut sizes = vec![vec![0; reach.min(groups.len())]; groups.len()];
         while groups.len() > 2 {
             let mut best = (usize::MAX, 0, 0);
-            for (i, a) in groups.iter().enumerate() {
-                for (j, b) in groups.iter().enumerate().skip(i + 1).take(reach) {
+            for (i, (a, sizes)) in groups.iter().zip(&mut sizes).enumerate() {
+                for ((j, b), size) in groups.iter().enumerate().skip(i + 1).zip(sizes) {
                     if a.size.max(b.size) < best.0 {
-                        let size = sizes
-                            .entry((a.start, b.start))
-                            .or_insert_with(|| joint(a, b, &mut slots, |_, _| ()));
+                        if *size == 0 {
+                            *size = joint(a, b, &mut slots, |_, _| ());
+                        }
                         best = best.min((*size, i, j));
                     }
+                }
+            }
+            sizes.remove(best.2);
+            sizes[best.1].fill(0);
+            for (i, sizes) in sizes[..best.2].iter_mut().enumerate() {
+                if let Some(size) = best.1.checked_sub(i + 1).and_then(|at| sizes.get_mut(at)) {
+                    *size = 0;
+                }
+                if best.2 - i <= sizes.len() {
+                    sizes.remove(best.2 - i - 1);
+                    sizes.push(0);
                 }
             }
             let (size, b) = (best.0, groups.remove(best.2));

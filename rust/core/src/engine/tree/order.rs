@@ -223,7 +223,12 @@ impl Elimination {
         let mut best = search
             .attempt(&[], 0.0, 0.0, f64::INFINITY, random)
             .expect("nothing passes an infinite bound");
-        while search.operations < (EFFORT.0 * best.cells).min(EFFORT.1) && best.cells < 1e15 {
+        // No order is better than one that adds no link.
+        let n_links = search.links.0.iter().map(|own| sets::size(own)).sum::<usize>() / 2;
+        while search.operations < (EFFORT.0 * best.cells).min(EFFORT.1)
+            && best.cells < 1e15
+            && best.cliques.iter().map(|clique| clique.len() - 1).sum::<usize>() > n_links
+        {
             let kept = (best.cliques.len() as f64
                 * random.random_range(-0.5..1.0f64).max(0.0).sqrt())
                 as usize;
