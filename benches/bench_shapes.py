@@ -5,6 +5,7 @@ import subprocess
 import sys
 import warnings
 
+import baselines
 import numpy as np
 from harness import Row, measured, timed
 
@@ -37,21 +38,6 @@ def shapes(random):
     yield "many people, 10 states", unstructured(10, 30), 2_000_000, 0.1, 0
 
 
-def numpy_mastery(model, answers):
-    states = model.structure.states().astype(float)
-    right = np.where(states > 0, 1 - model.slip, model.guess)
-    logs, size, parts = (
-        np.hstack([np.log(right), np.log(1 - right)]).T,
-        max(200_000 // len(states), 16),
-        [],
-    )
-    for start in range(0, len(answers), size):
-        chunk = answers[start : start + size]
-        joint = np.exp(np.hstack([chunk == 1, chunk == 0]).astype(float) @ logs)
-        parts.append(joint @ states / joint.sum(axis=1)[:, None])
-    return np.vstack(parts)
-
-
 def run():
     random = np.random.default_rng(77)
     for name, structure, n, error, missing in shapes(random):
@@ -61,7 +47,9 @@ def run():
         answers = model.simulate(n, seed=77).to_numpy().astype(np.float32)
         answers[random.random(answers.shape) < missing] = np.nan
         responses = ls.Responses(answers, structure.items)
-        theirs, expected = timed(lambda model=model, answers=answers: numpy_mastery(model, answers))
+        theirs, expected = timed(
+            lambda model=model, answers=answers: baselines.mastery(model, answers)
+        )
         seconds, found, memory = measured(
             lambda model=model, responses=responses: model.mastery(responses), 2
         )

@@ -1,4 +1,7 @@
-"""What every benchmark uses. A benchmark is a file `bench_<name>.py` whose `run` yields rows."""
+"""What every benchmark uses. A benchmark is a file `bench_<name>.py` whose `run` yields rows.
+
+A row is a `Row`, or texts under the file's own `COLUMNS`.
+"""
 
 import multiprocessing
 import statistics
@@ -22,6 +25,14 @@ class Row:
     memory: float | None = None
     their_memory: float | None = None
     note: str = ""
+
+
+def duration(seconds):
+    if seconds is None:
+        return ""
+    unit, scale = next(pair for pair in [("s", 1), ("ms", 1e-3), ("µs", 0)] if seconds >= pair[1])
+    value = seconds / (scale or 1e-6)
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
 
 def timed(work, repeats=1):

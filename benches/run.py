@@ -1,23 +1,20 @@
 """Runs the named benchmarks, or all, and prints a Markdown table for each."""
 
 import importlib
+import itertools
 import sys
 from pathlib import Path
 
+from harness import Row, duration
 
-def duration(seconds):
-    if seconds is None:
-        return ""
-    unit, scale = next(pair for pair in [("s", 1), ("ms", 1e-3), ("µs", 0)] if seconds >= pair[1])
-    value = seconds / (scale or 1e-6)
-    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
+COLUMNS = ["Work", "learnspace", "Peer", "Its time", "Ratio", "Target", "Peak MB", "Note"]
 
 
-def line(row):
+def cells(row):
     ratio = None if row.theirs is None else row.theirs / row.ours
     memory = " / ".join(f"{mb:,.0f}" for mb in (row.memory, row.their_memory) if mb is not None)
     missed = ", missed" if ratio and row.target and ratio < row.target else ""
-    cells = [
+    return [
         row.work,
         duration(row.ours),
         row.peer,
@@ -27,7 +24,6 @@ def line(row):
         memory,
         row.note,
     ]
-    return f"| {' | '.join(cells)} |"
 
 
 def main():
@@ -38,10 +34,10 @@ def main():
         if name not in known:
             sys.exit(f"there is no benchmark {name!r}; there are {', '.join(known)}")
         print(f"\n### {name}\n")
-        print("| Work | learnspace | Peer | Its time | Ratio | Target | Peak MB | Note |")
-        print("| --- " * 8 + "|")
-        for row in importlib.import_module(f"bench_{name}").run():
-            print(line(row), flush=True)
+        module = importlib.import_module(f"bench_{name}")
+        columns = getattr(module, "COLUMNS", COLUMNS)
+        for row in itertools.chain([columns, ["---"] * len(columns)], module.run()):
+            print(f"| {' | '.join(cells(row) if isinstance(row, Row) else row)} |", flush=True)
 
 
 if __name__ == "__main__":

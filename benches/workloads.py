@@ -28,6 +28,16 @@ def random_order(n_items, most_states, seed):
     return items, pairs
 
 
+def curriculum(n_topics, seed):
+    """Topics in strands of 20, each of which builds on a recent one and some on another strand."""
+    random, pairs = np.random.default_rng(seed), []
+    for topic in range(1, n_topics):
+        pairs.append((max(topic - random.integers(1, 5), topic // 20 * 20 - 10, 0), topic))
+        if random.random() < 0.25:
+            pairs.append((random.integers(max(topic - 60, 0), topic), topic))
+    return ls.Structure.from_prerequisites(pairs, range(n_topics))
+
+
 def true_model(name, seed=1):
     """A BLIM with slip and guess from 0.03 to 0.2 and a flat Dirichlet prior."""
     n_items, most_states, _ = SIZES[name]
