@@ -58,26 +58,43 @@ impl Data {
         constraints: &str,
         smoothing: f64,
     ) -> PyResult<Problem> {
-        let (model, constraints): (_, Constraints) = (&model.0, parse(constraints)?);
-        job(py, |_| {
-            let data: Arc<dyn EStep> = match method {
-                "ml" => self.0.clone(),
-                _ => Arc::new(Discrepancy::new(model.design(), self.0.clone(), method == "mdml")?),
-            };
-            core::Problem::new(
-                model.setup(&model.idle(&self.0.answered())?),
-                data,
-                &constraints,
-                smoothing,
-            )
-            .map(Problem)
-        })
+        Problem::new(
+            py,
+            model,
+            self.0.clone(),
+            || self.0.answered(),
+            method,
+            constraints,
+            smoothing,
+        )
     }
 }
 
 /// What to fit, and to what.
 #[pyclass(frozen, module = "learnspace._core")]
 pub struct Problem(pub core::Problem);
+
+impl Problem {
+    /// `answered` tells whether anyone answered each item, and is called without the GIL.
+    pub fn new(
+        py: Python<'_>,
+        model: &Model,
+        mut data: Arc<dyn EStep>,
+        answered: impl FnOnce() -> Vec<bool> + Send,
+        method: &str,
+        constraints: &str,
+        smoothing: f64,
+    ) -> PyResult<Self> {
+        let (model, constraints): (_, Constraints) = (&model.0, parse(constraints)?);
+        job(py, move |_| {
+            if method != "ml" {
+                data = Arc::new(Discrepancy::new(model.design(), data, method == "mdml")?);
+            }
+            let idle = model.idle(&answered())?;
+            core::Problem::new(model.setup(&idle), data, &constraints, smoothing).map(Self)
+        })
+    }
+}
 
 #[pymethods]
 impl Problem {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use learnspace::fit::{self as core, Discrepancy, EStep};
+use learnspace::fit::EStep;
 use learnspace::runtime::{Control, Random};
 use learnspace::{Error, Result};
 use numpy::{PyArray1, PyReadonlyArray1};
@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use crate::fit::{Data, Problem};
 use crate::model::{Array, Model};
 use crate::responses::Responses;
-use crate::runtime::{DataError, ModelError, Run, job, parse};
+use crate::runtime::{DataError, ModelError, Run, job};
 
 /// The cycles of a pass, the people by weight, and whether anyone answered each item.
 type Extent = (f64, f64, Vec<bool>);
@@ -105,15 +105,9 @@ fn remote_problem(
     constraints: &str,
     smoothing: f64,
 ) -> PyResult<Problem> {
-    let (model, (cost, n_people, answered), constraints) = (&model.0, extent, parse(constraints)?);
-    let mut data: Arc<dyn EStep> = Arc::new(Remote { pass: one_pass, cost, n_people });
-    job(py, move |_| {
-        if method != "ml" {
-            data = Arc::new(Discrepancy::new(model.design(), data, method == "mdml")?);
-        }
-        let idle = model.idle(&answered)?;
-        core::Problem::new(model.setup(&idle), data, &constraints, smoothing).map(Problem)
-    })
+    let (cost, n_people, answered) = extent;
+    let data = Arc::new(Remote { pass: one_pass, cost, n_people });
+    Problem::new(py, model, data, || answered, method, constraints, smoothing)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
