@@ -1,5 +1,6 @@
 """Answers from files as people save them."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -54,6 +55,7 @@ def assert_clean(responses):
         "Class 4b, spring\n\n" + PLAIN.replace("\n", "\n\n,,,\n"),
         "Results;;;\n" + PLAIN.replace(",", ";").replace(";1", ";1,0"),
         'add, person, multiply, divide\n1, "007", 0, "0"\n1, "012", 1,\n0, "013", 0, 1\n',
+        PLAIN.replace(",1", ",\uff11"),
         "sep=;\n" + PLAIN.replace(",", ";"),
         " Person , ADD,Multiply ,divide\n 007 , TRUE,false ,0.0\n012,1.0,Yes,N/A\n013,0,0,1",
         ",person,add,multiply,divide\n0,007,1,0,0\n1,012,1,1,nan\n2,013,0,0,1\n",
@@ -78,9 +80,15 @@ def test_messy_copies_give_the_clean_result(read, text):
         (PLAIN.partition("\n")[2], "add a header"),
         (PLAIN.replace("012", "Zoë").encode("cp1252"), "encoding="),
         (PLAIN.encode("utf-16"), "encoding="),
-        (PLAIN.replace("012", '"012'), "answers.csv"),
+        (PLAIN.replace("012", '"012'), "answers.csv: row 3.*quote"),
         ("add,divide,\n1,0,p1\n0,1,p2\n", "row 2.*no name in the header"),
-        (PLAIN + "9,1,1,1\n" * 300 + "9,1,1,1,,1\n", "more cells than the header"),
+        (PLAIN + "9,1,1,1\n" * 300 + "9,1,1,1,,1\n", "row 305.*more cells than the header"),
+        (PLAIN.replace("012,1,1,", "012,1,1"), "row 3, '012,1,1', has 3 of the header's 4 cells"),
+        (PLAIN.replace("012,1,1,", '"Li, Bo",1,1'), "row 3.*3 of the header's 4"),
+        ("Title\r" + PLAIN.replace("\n", "\r") + "Total,2", "row 6.*footer"),
+        (PLAIN + "9,1,1,1\n" * 300 + "9,1\n9,1,1,1\n", "row 305.*pad_rows="),
+        (PLAIN.replace("012", "#N/A"), "row 3, column 'person' holds '#N/A'.*formula"),
+        (PLAIN + "Total,2,1,1\n", "row 5.*such as a total"),
         ("", "no table"),
     ],
 )
@@ -97,6 +105,36 @@ def test_the_user_says_what_codes_and_bytes_mean(read):
     model = ls.Blim(MODEL.structure, dont_know=0.3)
     found = read(PLAIN.replace("1,1,", "1,1,8"), dont_know=8)
     assert model.log_likelihood(found) == model.log_likelihood(unsure)
+
+
+def test_short_rows_are_padded_on_request(read):
+    assert_clean(read(PLAIN.replace("1,1,\n", "1,1\n"), pad_rows=True))
+
+
+def test_a_line_break_in_a_cell_makes_no_short_row(read):
+    text = 'note,person,add,multiply,divide\n"a\nb",007,1,0,0\n,012,1,1,\n,013,0,0,1\n'
+    assert_clean(read(text, items=ITEMS))
+    with pytest.raises(ls.DataError, match=r"row 4.*4 of the header's 5"):
+        read(text.replace("013,0,", "013,"), items=ITEMS)
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?"])
+def test_a_failed_formula_is_no_missing_answer(tmp_path, error):
+    path = tmp_path / "book.xlsx"
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([[*CLEAN.columns, "mean"], *CLEAN.rows()]):
+            sheet.write_row(2 + at, 1, row)
+        sheet.write_formula("E5", "=X1", value=error)
+        sheet.write_formula("F4", "=X1", value="#NUM!")
+    with pytest.raises(ls.DataError, match=f"row 5, column 'divide' holds '{re.escape(error)}'"):
+        ls.read_responses(path, ITEMS)
+    assert_clean(ls.read_responses(path, ITEMS, missing=[error]))
+
+
+def test_the_sample_workbook_is_its_text():
+    book, text = (ls.read_responses(DATA / f"wide.{ending}") for ending in ("xlsx", "csv"))
+    assert MODEL.score(book).equals(MODEL.score(text))
 
 
 def test_a_title_may_be_as_wide_as_sparse_rows(read):
@@ -159,7 +197,7 @@ def test_workbooks(tmp_path, monkeypatch):
     with pytest.raises(ls.TooLargeError, match="cells in a sheet"):
         ls.read_responses(path)
     monkeypatch.setitem(sys.modules, "fastexcel", None)
-    with pytest.raises(ImportError, match=r"learnspace\[excel\]"):
+    with pytest.raises(ImportError, match="pip install fastexcel"):
         ls.read_responses(path)
 
 
@@ -260,6 +298,8 @@ def test_pattern_counts(read):
     for text in ("pattern,n\n001,4\n1NA0,2\n", '"","x"\n"001",4\n"1NA0",2\n'):
         found = MODEL.log_likelihood(read(text, items=ITEMS))
         assert found == pytest.approx(MODEL.log_likelihood(wide))
+    noted = read("n,pattern,note\n4,001,x\n2,1NA0,y\n", items=ITEMS, format="pks", weight="n")
+    assert MODEL.log_likelihood(noted) == pytest.approx(MODEL.log_likelihood(wide))
     assert read(f"pattern,n\n{'0' * 27},1\n").items[-1] == "a1"
     with pytest.raises(ls.DataError, match="leading zeros"):
         read("pattern,n\n1,4\n110,2\n")

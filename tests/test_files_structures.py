@@ -1,16 +1,15 @@
 """Structures and Q-matrices in the field's formats."""
 
 from itertools import compress
-from pathlib import Path
 
 import polars as pl
 import pytest
+from fuzz_files import DATA, SAMPLES
 from knowledgespaces.io import csv as their_csv
 from knowledgespaces.io import json as their_json
 
 import learnspace as ls
 
-DATA = Path(__file__).parent / "data"
 EXAMPLE = {frozenset(state) for state in ["", "a", "b", "ab", "abc"]}
 ORDER = ls.Structure.from_prerequisites(
     [("q2", "q10"), ("q2", "q1"), ("q1", "z")], ["q2", "q10", "q1", "z", "alone"]
@@ -28,19 +27,7 @@ def saved(folder, text, name="file.csv"):
     return folder / name
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "basis.srbt",
-        "states.csv",
-        "relation.csv",
-        "clauses.csv",
-        "prerequisites.csv",
-        "clauses.json",
-        "relation.json",
-        "states.json",
-    ],
-)
+@pytest.mark.parametrize("name", SAMPLES[ls.read_structure])
 def test_samples(name):
     assert states(ls.read_structure(DATA / name)) == EXAMPLE
 
@@ -54,6 +41,7 @@ def test_samples(name):
         ("101\n011\n001\n", "relation"),
         ('"a","b","c"\n1,0,1\n0,1,1\n0,0,1\n', "relation"),
         ('"","a","b","c"\n"1",1,0,1\n"2",0,1,1\n"3",0,0,1\n', "relation"),
+        ("c,b,a,Item\n0,0,1,a\n0,1,0,b\n1,1,1,c\n", None),
         ("a;b;c\n1;0;0\n0;1;0\n1;1;1\n", "basis"),
         ('"","a","b","c"\n"000",0,0,0\n"100",1,0,0\n"010",0,1,0\n"110",1,1,0\n', None),
     ],
@@ -72,6 +60,7 @@ def test_kstio_and_r_forms(tmp_path, text, kind):
         ("#SRBT v2.0 data ASCII\n3\n1\n010\n", "use read_responses"),
         ("item,add\na,1\n", "read_qmatrix"),
         ("a,b\n0,0\n1,\n", "row 3, column 'b' holds nothing"),
+        ("prerequisite,item\n#REF!,b\n", "row 2.*formula"),
         ("prerequisite,item\na,b\nb,a\n", "cycle"),
     ],
 )

@@ -124,5 +124,5 @@ def test_a_cluster_without_workers_is_given_up(monkeypatch):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ImportError, match=r"learnspace\[dask\]"):
+    with pytest.raises(ImportError, match="pip install distributed"):
         ls.Partitioned([WIDE])

@@ -35,7 +35,7 @@ def _distributed() -> Any:
     try:
         import distributed
     except ImportError:
-        raise ImportError('a cluster needs: pip install "learnspace[dask]"') from None
+        raise ImportError("a cluster needs the dask extra: pip install distributed") from None
     return distributed
 
 

@@ -23,7 +23,10 @@ from ._text import naming
 #: The names under which a column of people is found unasked.
 PEOPLE = ("person", "person_id", "id", "student", "student_id", "learner", "learner_id", "user_id")
 _CODES = ". Say what a code means, as in missing=[9] or codes={2: 1}"
-_COLUMNS = f"{_CODES}; if this column is no item, pass items=, person= or weight="
+_COLUMNS = (
+    f"{_CODES}; if this column is no item, pass items=, person= or weight=; if this row is no "
+    "person's, such as a total, remove it or pass where="
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Request:
     roles: Mapping[str, str] = field(default_factory=dict)
     categories: Categories | None = None
     codes: Mapping[Any, Any] = field(default_factory=dict)
-    missing: Any = ()
+    missing: Sequence[object] = ()
     dont_know: object = None
     where: pl.Expr | None = None
     drop_duplicates: bool | None = None

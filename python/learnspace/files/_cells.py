@@ -17,6 +17,17 @@ from ..errors import DataError
 ROW = "\x1frow"
 #: The level that a cleaned column has for "don't know".
 DONT_KNOW = "\x1fdon't know"
+#: What a spreadsheet shows for a formula that failed, by the name that fastexcel gives it.
+ERRORS = {
+    "NA": "#N/A",
+    "Div0": "#DIV/0!",
+    "Ref": "#REF!",
+    "Value": "#VALUE!",
+    "Name": "#NAME?",
+    "Num": "#NUM!",
+    "Null": "#NULL!",
+    "other": "#ERROR!",
+}
 
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "n.a.", "nan", "null", "none", "missing", ".", "-")
 _RIGHT = ("1", "true", "t", "yes", "y", "correct", "right")
@@ -35,7 +46,7 @@ def key(name: str) -> str:
 
 def _spelling(value: object) -> str:
     """A cell in lower case, and a whole number without its decimals."""
-    text = str(value).strip().casefold()
+    text = folded(str(value)).strip()
     return re.sub(r"^([+-]?\d+)([.,]0+)?(e\+?0+)?$", r"\1", text)
 
 
@@ -52,12 +63,20 @@ def refuse(column: pl.Series, rows: pl.Series, bad: pl.Series, expected: str) ->
         raise DataError(f"row {rows[at]}, column {column.name!r} holds {held}; expected {expected}")
 
 
+def refuse_errors(column: pl.Series, rows: pl.Series, advice: str = "") -> None:
+    """Refuses what a failed formula left in a column."""
+    if column.dtype == pl.String:
+        expected = f"a value, not a formula's error. Repair the formula{advice}"
+        refuse(column, rows, column.is_in(list(ERRORS.values())), expected)
+
+
 def names(column: pl.Series, rows: pl.Series, required: bool = True) -> pl.Series:
     """Identifiers. Text stays text, so leading zeros are kept."""
     if column.dtype == pl.String:
         column = column.str.strip_chars().replace("", None)
     if required:
         refuse(column, rows, column.is_null(), "a name")
+        refuse_errors(column, rows)
     return column
 
 
@@ -130,11 +149,8 @@ class Coding:
         hint: str = "",
         allow_missing: bool = True,
     ) -> None:
-        absent = (
-            missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
-        )
         self._codes = {_spelling(code): meaning for code, meaning in (codes or {}).items()}
-        self._codes |= {_spelling(code): None for code in absent}
+        self._codes |= {_spelling(code): None for code in missing}
         if dont_know is not None:
             self._codes[_spelling(dont_know)] = DONT_KNOW
         self._hint, self._allow_missing = hint, allow_missing

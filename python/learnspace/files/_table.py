@@ -7,25 +7,22 @@ import copy
 import glob
 import os
 import re
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 from .._frames import batches_of, check_distinct, quoted
 from ..errors import DataError
-from . import _layout
-from ._cells import ROW, key, refuse
-from ._text import MAX_COLUMNS, FilePath, check_size, naming, read_text
+from . import _layout, _workbook
+from ._cells import ERRORS, ROW, key, refuse, refuse_errors
+from ._ragged import Body
+from ._text import MAX_COLUMNS, MAX_LOADED_BYTES, FilePath, check_size, naming, read_text
 
 PARQUET = (".parquet", ".pq")
 ARROW = (".arrow", ".ipc", ".feather")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-#: The most that is loaded at once: an unpacked workbook, or text that is not UTF-8.
-MAX_LOADED_BYTES = 1 << 30
-MAX_SHEET_CELLS = 100_000_000
 _HEAD_BYTES = 4 << 20
 #: What pandas and R call a column of row names that they have read back.
 _ROW_NAMES = ("unnamed:0", "...1", "indexlevel0")
@@ -38,6 +35,9 @@ class Dialect:
     encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None
+    pad_rows: bool = False
+    #: The cells that mean no answer, among which may be a workbook's error values.
+    missing: tuple[str, ...] = ()
 
 
 def paths_of(source: FilePath | Iterable[FilePath]) -> list[Path]:
@@ -69,44 +69,6 @@ def head_of(path: Path, encoding: str | None) -> str:
     return head if len(data) < _HEAD_BYTES else head[: max(map(head.rfind, "\r\n")) + 1]
 
 
-def _check_workbook(path: Path) -> None:
-    """A sheet is loaded as a full rectangle, however little it holds."""
-    check_size(path.stat().st_size, MAX_LOADED_BYTES, "bytes")
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as book:
-        check_size(sum(one.file_size for one in book.filelist), MAX_LOADED_BYTES, "unpacked bytes")
-        for name in book.namelist():
-            with book.open(name) as part:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
-            if corner:
-                width = sum((code - 64) * 26**at for at, code in enumerate(corner[1][::-1]))
-                check_size(width * int(corner[2]), MAX_SHEET_CELLS, "cells in a sheet")
-
-
-def _sheet(path: Path, sheet: str | None) -> pl.DataFrame:
-    """A sheet's cells as text, from its first row on."""
-    try:
-        import fastexcel
-    except ImportError:
-        raise ImportError('reading a workbook needs: pip install "learnspace[excel]"') from None
-    try:
-        _check_workbook(path)
-        book = fastexcel.read_excel(path)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise DataError(f"there is no sheet {sheet!r}; there are {quoted(book.sheet_names)}")
-        sheets = {
-            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            for name in (book.sheet_names if sheet is None else [sheet])
-        }
-        used = [name for name, one in sheets.items() if one.height]
-        if len(used) > 1:
-            raise DataError(f"the sheets {quoted(used)} all hold data; choose one with sheet=")
-        return sheets[used[0]].to_polars() if used else pl.DataFrame()
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
-        raise DataError(f"cannot open this workbook: {error}".partition("\n")[0]) from None
-
-
 class Table:
     """A file's columns. Those of a text or a sheet are text, without spaces at either end.
 
@@ -119,6 +81,10 @@ class Table:
         #: The columns that have no name, and so must stay empty.
         self._spare: list[str] = []
         self._has_padded_quotes = False
+        self._dialect = dialect
+        self._body: Body | None = None
+        #: The columns of a text or sheet, and those up to the last that the header names.
+        self._width = self._named_width = 0
         with naming(path):
             if self._is_typed:
                 scan = pl.scan_parquet if path.suffix.lower() in PARQUET else pl.scan_ipc
@@ -128,7 +94,7 @@ class Table:
             elif is_text(path):
                 self._open_text(dialect)
             else:
-                cells = _sheet(path, dialect.sheet)
+                cells = _workbook.read_sheet(path, dialect.sheet)
                 sample = cells.head(_layout.SAMPLE_ROWS).rows()
                 rows = [[(cell or "").strip() for cell in row] for row in sample]
                 at = self._place(rows, cells.width)
@@ -147,53 +113,21 @@ class Table:
         at = self._place(rows, width)
         if any("\ufffd" in name for name in self.columns):
             raise UnicodeError("the header cannot be decoded")
-        self._check_ending(rows[at:], dialect.encoding)
-        self._shape = (lines[at], width, "\n" if "\n" in head or "\r" not in head else "\r")
-        self._scan = self._scan_text(dialect.encoding)
+        ending = "\n" if "\n" in head or "\r" not in head else "\r"
+        self._body = Body(self.path, self.separator, ending, lines[at], self._first_row)
+        self._decode(self._body, dialect.encoding)
 
-    def _check_ending(self, rows: _layout.Rows, encoding: str | None) -> None:
-        """Where all rows are full, a short last one is a footer or the place where a copy broke."""
-        with self.path.open("rb") as file:
-            # A multiple of four keeps wide characters whole.
-            file.seek(max(self.path.stat().st_size - _HEAD_BYTES // 4, 0) // 4 * 4)
-            lines = file.read().decode(encoding or "utf-8", errors="replace").splitlines()
-        last = next((line for line in reversed(lines) if line.strip(f" {self.separator}")), "")
-        if last.count('"') % 2:
-            return
-        header, *body = (row for row in rows if any(row))
-        cells, width = (
-            _layout.split(last, self.separator)[0][0],
-            max(n + 1 for n, name in enumerate(header) if name),
-        )
-        if len(cells) < width and body[:-1] and all(len(row) >= width for row in body[:-1]):
-            raise DataError(
-                f"the last row, {last[:60]!r}, has {len(cells)} cells where the others have "
-                f"{width}. "
-                "Is the file cut short, or is that a footer? Complete the row or remove it"
-            )
-
-    def _scan_text(self, encoding: str | None) -> pl.LazyFrame:
-        header_lines, width, ending = self._shape
-        source: Path | bytes = self.path
+    def _decode(self, body: Body, encoding: str | None) -> None:
         if codecs.lookup(encoding or "utf-8").name not in ("utf-8", "utf-8-sig"):
-            source, ending = read_text(self.path, encoding, MAX_LOADED_BYTES).encode(), "\n"
-        return pl.scan_csv(
-            source,
-            has_header=False,
-            separator=self.separator,
-            eol_char=ending,
-            skip_lines=header_lines,
-            schema={f"column {n + 1}": pl.String for n in range(width)},
-            missing_columns="insert",
-            raise_if_empty=False,
-            glob=False,
-        )
+            text = read_text(self.path, encoding, MAX_LOADED_BYTES)
+            body = replace(body, source=text.encode(), ending="\n")
+        self._body, self._scan = body, body.scan(self._width)
 
     def _place(self, rows: _layout.Rows, width: int) -> int:
         """Names the columns from the header, and gives its position."""
         check_size(width - 1, MAX_COLUMNS + 8, "columns")
         at, header = _layout.find_header(rows)
-        self._first_row = at + 2
+        self._first_row, self._width, self._named_width = at + 2, width, _layout.extent(header)
         used = {n for row in rows[at + 1 :] for n, cell in enumerate(row) if cell}
         first = min(used | {n for n, name in enumerate(header) if name})
         names = [(name, f"column {n + 1}") for n, name in enumerate([*header, *[""] * width])]
@@ -215,10 +149,10 @@ class Table:
 
     def recoded(self, dialect: Dialect) -> Table:
         """The same columns, with the cells of a text decoded otherwise."""
-        if not is_text(self.path):
+        if self._body is None:
             return self
         other = copy.copy(self)
-        other._scan = self._scan_text(dialect.encoding)
+        other._decode(self._body, dialect.encoding)
         return other
 
     def find(self, *names: str) -> str | None:
@@ -255,15 +189,44 @@ class Table:
             text = text.str.strip_chars()
             scan = scan.with_columns(pl.when(text != "").then(text))
             scan = scan.filter(pl.any_horizontal(pl.col(pl.String).is_not_null()))
-        for batch in batches_of(scan, [ROW, *dict.fromkeys(stored.values()), *self._spare]):
+        for batch in self._whole_rows(scan, [ROW, *stored.values(), *self._spare]):
             for name in self._spare:
                 refuse(batch[name], batch[ROW], batch[name].is_not_null(), _NOTHING)
             named = pl.DataFrame({ROW: batch[ROW]} | {n: batch[at] for n, at in stored.items()})
-            yield named if where is None else named.filter(where)
+            named = named if where is None else named.filter(where)
+            yield self._without_errors(named) if self.path.suffix.lower() in WORKBOOKS else named
+
+    def _whole_rows(self, scan: pl.LazyFrame, columns: list[str]) -> Iterator[pl.DataFrame]:
+        """Batches, unless a text has a ragged row. Only a gap in the last column can hide one."""
+        body, least = self._body, 0 if self._dialect.pad_rows else self._named_width
+        if body is None:
+            yield from batches_of(scan, list(dict.fromkeys(columns)))
+            return
+        last, is_unsure = f"column {max(least, 1)}", least > 1
+        try:
+            for batch in batches_of(scan, list(dict.fromkeys([*columns, last]))):
+                if is_unsure and batch[last].has_nulls():
+                    is_unsure = False
+                    if body.has_short_line(least):
+                        body.refuse_ragged(least, self._width)
+                yield batch
+        except pl.exceptions.PolarsError:
+            body.refuse_ragged(least, self._width)
+            raise
+
+    def _without_errors(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """A failed formula is no missing answer, unless the caller says so."""
+        allowed = [one for one in ERRORS.values() if key(one) in map(key, self._dialect.missing)]
+        text = pl.col(pl.String)
+        batch = batch.with_columns(pl.when(~text.is_in(allowed)).then(text))
+        for column in batch.drop(ROW):
+            refuse_errors(column, batch[ROW], _OR_MISSING)
+        return batch
 
     def read(self) -> pl.DataFrame:
         """The whole table."""
         return pl.concat(self.batches(self.columns))
 
 
+_OR_MISSING = ' or, if it means no answer, give read_responses that error, as in missing=["#N/A"]'
 _NOTHING = "nothing, as that column has no name in the header. Is there a stray separator?"

@@ -16,6 +16,8 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 #: The largest file of a format that is parsed in one piece: JSON, kstIO, BIF and NET.
 MAX_TEXT_BYTES = 128 << 20
+#: The most that is loaded at once: an unpacked workbook, or text that is not UTF-8.
+MAX_LOADED_BYTES = 1 << 30
 #: The most columns in a table, and the most items or nodes in a file.
 MAX_COLUMNS = 20_000
 
@@ -42,8 +44,6 @@ def naming(path: FilePath | None) -> Iterator[None]:
                 f"the text is in another encoding ({cause}). Save it as UTF-8, or pass encoding=, "
                 'such as "cp1252" or "utf-16"'
             )
-        elif "more fields" in cause:
-            cause = "a row has more cells than the header. Is there a stray separator?"
         raise _of_file(DataError, path or "the files", f"cannot be read: {cause}") from None
 
 

@@ -28,7 +28,10 @@ from ._text import FilePath, check_size, naming
 
 #: The items of the rows, if the file names them, the skills, and the cells.
 _Parts = tuple[list[str] | None, list[str], _kstio.Digits]
-_LEVELS = ". Levels of skills and categories of items need a Network written with nodes"
+_LEVELS = (
+    " in every cell beside the items' names. Levels of skills and categories of items need a "
+    "Network written with nodes"
+)
 
 
 def _from_json(content: dict[str, Any]) -> _Parts:

@@ -50,10 +50,15 @@ def _read_patterns(path: Path, request: Request) -> pl.DataFrame:
     """The answers, and last their counts."""
     with naming(path):
         table = Table(path, request.dialect)
-        if len(table.columns) - (table.columns[0] == "" and len(table.columns) > 2) != 2:
-            raise DataError(f"expected patterns and their counts, got {quoted(table.columns)}")
-        pattern = table.find("pattern") or table.columns[-2]
-        count = next(name for name in reversed(table.columns) if name != pattern)
+        count = table.column(request.roles["weight"]) if "weight" in request.roles else None
+        is_pair = len(table.columns) - (table.columns[0] == "" and len(table.columns) > 2) == 2
+        if not (is_pair or (count and table.find("pattern"))):
+            raise DataError(
+                f"expected patterns and their counts, got {quoted(table.columns)}. Among more "
+                "columns, call one 'pattern' and name the counts with weight="
+            )
+        pattern = table.find("pattern") or next(n for n in table.columns[-2:] if n != count)
+        count = count or next(name for name in reversed(table.columns) if name != pattern)
         frame = table.read()
         patterns, rows = frame[pattern], frame[ROW]
         if patterns.dtype != pl.String:
@@ -109,7 +114,11 @@ def request_of(items: Iterable[object] | None, options: Mapping[str, Any]) -> Re
     """Sorts the keyword arguments of `read_responses`, other than `format` and `threads`."""
     given = {name: value for name, value in options.items() if value is not None}
     roles = {role: given.pop(role) for role in ROLES if role in given}
-    dialect = Dialect(*(given.pop(name, None) for name in ("encoding", "separator", "sheet")))
+    missing = given.get("missing", ())
+    is_several = isinstance(missing, Iterable) and not isinstance(missing, str)
+    given["missing"] = list(missing) if is_several else [missing]
+    saved = {n: given.pop(n) for n in ("encoding", "separator", "sheet", "pad_rows") if n in given}
+    dialect = Dialect(**saved, missing=tuple(map(str, given["missing"])))
     if given.get("decimal", ".") not in (".", ","):
         raise DataError(f'decimal must be "." or ",", got {given["decimal"]!r}')
     return Request(None if items is None else names_of(items), roles, dialect=dialect, **given)
@@ -158,6 +167,7 @@ def read_responses(
     encoding: str | None = None,
     separator: str | None = None,
     sheet: str | None = None,
+    pad_rows: bool = False,
     threads: int | None = None,
 ) -> Responses:
     """Answers from CSV, TSV, Parquet, Arrow, Excel, kstIO or pks files, wide or long.
@@ -172,7 +182,7 @@ def read_responses(
         format: `"wide"`, `"long"`, `"kstio"`, `"pks"`, `"irw"`, `"cognitive_tutor"`, `"datashop"`
             or `"assistments"` with 2009, 2012, 2015 or 2017. By default the header decides.
         codes: What further cells mean, as in `{2: 1, "omitted": 0}`.
-        missing: Further cells that mean no answer, as in `[9, -1]`.
+        missing: Further cells that mean no answer, as in `[9, -1, "#N/A"]`.
         where: Which rows to use, as in `pl.col("original") == "1"`. CSV and Excel hold text.
         drop_duplicates: Whether copies of a row in an ordered log count once, with a warning.
             By default they are an error, except in ASSISTments 2009.
@@ -181,6 +191,8 @@ def read_responses(
         encoding: That of a text which is not UTF-8.
         separator: The character between cells, if the one found is wrong.
         sheet: The sheet to read, if several hold data.
+        pad_rows: Whether a text's row with fewer cells than the header ends in missing answers.
+            By default it is an error, because a lost cell moves answers to other items.
     """
     options = dict(locals())
     for name in ("path", "items", "format", "threads"):

@@ -106,6 +106,7 @@ def _from_pairs(table: Table, items: list[str] | None) -> Structure:
     first, second = table.column("prerequisite"), table.column("item")
     frame = pl.concat(table.batches([first, second]))
     before = _cells.names(frame[first], frame[ROW], required=False).cast(pl.String)
+    _cells.refuse_errors(before, frame[ROW])
     # R writes NA for the prerequisite of an item that has none.
     after = _matrix.labels(frame, second)
     before = before if "NA" in after else before.replace("NA", None)
@@ -124,6 +125,8 @@ def _from_table(table: Table, items: list[str] | None, kind: str | None) -> Stru
     frame, columns = table.read(), table.columns
     if columns[0] == "" and columns[1:] and key(columns[1]) == "item":
         columns = columns[1:]
+    elif (label := table.find("item")) and frame[label].cast(pl.String).is_in(columns).all():
+        columns = [label, *(name for name in columns if name not in ("", label))]
     if all(numbering := [table.find("state_size"), table.find("state_id")]):
         kind = _agreed("states", kind)
         columns = [name for name in columns if name not in ("", *numbering)]
