@@ -4,7 +4,7 @@ VENV := .venv
 export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 
-.PHONY: build demo test lint format bench docs
+.PHONY: build demo test lint format bench docs check-install
 
 $(VENV)/ready: pyproject.toml
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
@@ -38,6 +38,11 @@ format: $(VENV)/ready
 docs: build
 	$(VENV)/bin/python -m pip install --quiet --group docs
 	$(VENV)/bin/mkdocs build --quiet
+
+# Installs the wheel, the sdist and the last commit in clean environments. This takes minutes.
+# CHECKS passes arguments on, as in `make check-install CHECKS="wheel --python python3.13"`.
+check-install: $(VENV)/ready
+	$(VENV)/bin/python tests/check_install.py $(CHECKS)
 
 # BENCH picks benchmarks by name, as in `make bench BENCH="listed tree"`.
 bench: build

@@ -11,6 +11,7 @@ permissions:
 jobs:
   wheel:
     strategy:
+      fail-fast: false
       matrix:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
     runs-on: ${{ matrix.os }}
@@ -21,15 +22,10 @@ jobs:
           python-version: "3.11"
       - uses: PyO3/maturin-action@v1
         with:
-          args: --release --out dist
+          args: --release --locked --out dist
           manylinux: auto
-      - name: Run the demo from the wheel
-        shell: bash
-        env:
-          PYTHONUTF8: "1"
-        run: |
-          pip install dist/*.whl
-          python examples/demo.py
+      - name: Install the wheel and run the README
+        run: python tests/check_install.py wheel advice lowest --dist dist
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}
@@ -39,10 +35,15 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
       - uses: PyO3/maturin-action@v1
         with:
           command: sdist
           args: --out dist
+      - name: Install the sdist and the commit, and run the README
+        run: python tests/check_install.py sdist git --dist dist
       - uses: actions/upload-artifact@v4
         with:
           name: source
