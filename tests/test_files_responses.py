@@ -1,5 +1,7 @@
 """Answers from files as people save them."""
 
+import gzip
+import io
 import re
 import sys
 from pathlib import Path
@@ -105,6 +107,19 @@ def test_the_user_says_what_codes_and_bytes_mean(read):
     model = ls.Blim(MODEL.structure, dont_know=0.3)
     found = read(PLAIN.replace("1,1,", "1,1,8"), dont_know=8)
     assert model.log_likelihood(found) == model.log_likelihood(unsure)
+
+
+def test_wrong_arguments_are_named(read, tmp_path):
+    for source in (CLEAN, io.StringIO(PLAIN), None):
+        with pytest.raises(ls.DataError, match="expected a path"):
+            ls.read_responses(source)
+    with pytest.raises(ls.DataError, match="no encoding 'ansii'"):
+        read(PLAIN, encoding="ansii")
+    with pytest.raises(ls.DataError, match="where must be"):
+        read(PLAIN, where="add == 1")
+    (tmp_path / "answers.csv.gz").write_bytes(gzip.compress(PLAIN.encode()))
+    with pytest.raises(ls.DataError, match="unpack it"):
+        ls.read_responses(tmp_path / "answers.csv.gz")
 
 
 def test_short_rows_are_padded_on_request(read):

@@ -71,7 +71,7 @@ class Body:
         if "\n" in cells[-1]:
             return DataError(f"{start} a quote that is left open")
         return DataError(
-            f"{start} {len(cells)} of the header's {width} cells. Is a cell lost, the file cut "
-            "short, or that a footer? Complete the row or remove it. If short rows only leave out "
-            "empty cells at their end, read_responses takes pad_rows=True"
+            f"{start} {len(cells)} of the header's {width} cells. Is a cell lost? A short last row "
+            "may be a footer, or a file cut short. Complete the row or remove it. If rows only "
+            "leave out empty cells at their end, read_responses takes pad_rows=True"
         )

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-import codecs
 import copy
 import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from io import IOBase
 from pathlib import Path
 
 import polars as pl
 
-from .._frames import batches_of, check_distinct, quoted
+from .._frames import batches_of, check_distinct, is_frame, quoted
 from ..errors import DataError
 from . import _layout, _workbook
 from ._cells import ERRORS, ROW, key, refuse, refuse_errors
 from ._ragged import Body
-from ._text import MAX_COLUMNS, MAX_LOADED_BYTES, FilePath, check_size, naming, read_text
+from ._text import MAX_COLUMNS, MAX_LOADED_BYTES, FilePath, check_size, codec, naming, read_text
 
 PARQUET = (".parquet", ".pq")
 ARROW = (".arrow", ".ipc", ".feather")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SOURCES = (str, os.PathLike, Iterable)
+_PACKED = (".gz", ".zip", ".zst", ".bz2", ".xz")
 _HEAD_BYTES = 4 << 20
 #: What pandas and R call a column of row names that they have read back.
 _ROW_NAMES = ("unnamed:0", "...1", "indexlevel0")
@@ -42,6 +44,11 @@ class Dialect:
 
 def paths_of(source: FilePath | Iterable[FilePath]) -> list[Path]:
     """A file, a glob's files in the order of their names, or several of either."""
+    if is_frame(source) or isinstance(source, IOBase | bytes) or not isinstance(source, _SOURCES):
+        raise DataError(
+            f"expected a path, a glob or a list of them, got {type(source).__name__}; answers "
+            "that are already in a frame go to Responses"
+        )
     if not isinstance(source, str | os.PathLike):
         paths = [path for one in source for path in paths_of(one)]
     elif Path(source).exists() or not re.search(r"[*?\[]", str(source)):
@@ -61,9 +68,11 @@ def is_text(path: Path) -> bool:
 
 def head_of(path: Path, encoding: str | None) -> str:
     """The first whole lines of a text. Faults of encoding are left for the full reading."""
+    if path.suffix.lower() in _PACKED:
+        raise DataError("this file is compressed; unpack it first")
     with path.open("rb") as file:
         data = file.read(_HEAD_BYTES)
-    head = data.decode(encoding or "utf-8-sig", errors="replace")
+    head = data.decode(codec(encoding), errors="replace")
     if "\0" in head:
         raise UnicodeError("it has zero bytes, as UTF-16 and binary files do")
     return head if len(data) < _HEAD_BYTES else head[: max(map(head.rfind, "\r\n")) + 1]
@@ -118,7 +127,7 @@ class Table:
         self._decode(self._body, dialect.encoding)
 
     def _decode(self, body: Body, encoding: str | None) -> None:
-        if codecs.lookup(encoding or "utf-8").name not in ("utf-8", "utf-8-sig"):
+        if codec(encoding) not in ("utf-8", "utf-8-sig"):
             text = read_text(self.path, encoding, MAX_LOADED_BYTES)
             body = replace(body, source=text.encode(), ending="\n")
         self._body, self._scan = body, body.scan(self._width)

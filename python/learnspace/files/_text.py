@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,10 +54,18 @@ def check_size(size: int, limit: int, what: str) -> None:
         raise TooLargeError(f"{size:,} {what} are more than the limit of {limit:,}")
 
 
+def codec(encoding: str | None) -> str:
+    """Python's own name for an encoding. By default UTF-8, with or without a byte-order mark."""
+    try:
+        return codecs.lookup(encoding or "utf-8-sig").name
+    except LookupError:
+        raise DataError(f'there is no encoding {encoding!r}; try "cp1252" or "utf-16"') from None
+
+
 def read_text(path: Path, encoding: str | None, limit: int = MAX_TEXT_BYTES) -> str:
     """A whole file, with every kind of line ending as a newline."""
     check_size(path.stat().st_size, limit, "bytes")
-    return path.read_text(encoding=encoding or "utf-8-sig")
+    return path.read_text(encoding=codec(encoding))
 
 
 def refuse_formulas(texts: pl.Series, instead: str) -> None:

@@ -121,6 +121,8 @@ def request_of(items: Iterable[object] | None, options: Mapping[str, Any]) -> Re
     dialect = Dialect(**saved, missing=tuple(map(str, given["missing"])))
     if given.get("decimal", ".") not in (".", ","):
         raise DataError(f'decimal must be "." or ",", got {given["decimal"]!r}')
+    if "where" in given and not isinstance(given["where"], pl.Expr):
+        raise DataError(f'where must be like pl.col("wave") == "1", got {given["where"]!r}')
     return Request(None if items is None else names_of(items), roles, dialect=dialect, **given)
 
 
