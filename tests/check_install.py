@@ -119,6 +119,12 @@ def check_lowest(url: str) -> None:
         pass
 
 
+def check_source(url: str) -> None:
+    """Cargo goes by file times, and would take the last build for one of this source."""
+    call("cargo", "clean", "--quiet", "--release", "-p", "learnspace", "-p", "learnspace-python")
+    check_extras(url)
+
+
 def tracked(*paths: str) -> set[str]:
     return set(call("git", "ls-files", *paths).splitlines())
 
@@ -186,9 +192,9 @@ def main() -> None:
         if "sdist" in chosen:
             sdist = built("*.tar.gz", "sdist")
             check_sdist(sdist)
-            check_extras(sdist.as_uri())
+            check_source(sdist.as_uri())
         if "git" in chosen:
-            check_extras(f"git+{ROOT.as_uri()}@{call('git', 'rev-parse', 'HEAD').strip()}")
+            check_source(f"git+{ROOT.as_uri()}@{call('git', 'rev-parse', 'HEAD').strip()}")
     print("every installation works")
 
 
