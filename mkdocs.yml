@@ -28,5 +28,6 @@ plugins:
           paths: [python]
           options:
             show_root_heading: true
+            inherited_members: true
             show_source: false
             allow_inspection: false
