@@ -122,6 +122,14 @@ def test_wrong_arguments_are_named(read, tmp_path):
         ls.read_responses(tmp_path / "answers.csv.gz")
 
 
+def test_an_item_may_be_named_like_a_pattern(read):
+    model = ls.Blim(ls.Structure.from_prerequisites([("^a.*$", "ab")]), 0.1, 0.3)
+    expected = model.log_likelihood({"^a.*$": [1, 0], "ab": [0, None]})
+    assert model.log_likelihood(read("^a.*$,ab\nyes,0\n0,\n")) == pytest.approx(expected)
+    with pytest.raises(ls.DataError, match="holds '2'"):
+        read("^a.*$\n2\n")
+
+
 def test_short_rows_are_padded_on_request(read):
     assert_clean(read(PLAIN.replace("1,1,\n", "1,1\n"), pad_rows=True))
 

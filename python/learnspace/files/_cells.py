@@ -67,7 +67,7 @@ def refuse_errors(column: pl.Series, rows: pl.Series, advice: str = "") -> None:
     """Refuses what a failed formula left in a column."""
     if column.dtype == pl.String:
         expected = f"a value, not a formula's error. Repair the formula{advice}"
-        refuse(column, rows, column.is_in(list(ERRORS.values())), expected)
+        refuse(column, rows, column.alias("").is_in(list(ERRORS.values())), expected)
 
 
 def names(column: pl.Series, rows: pl.Series, required: bool = True) -> pl.Series:
@@ -170,14 +170,17 @@ class Coding:
         self, column: pl.Series, rows: pl.Series, levels: Sequence[str] = BINARY
     ) -> pl.Series:
         """The column as levels: numbers if the levels are numbers, and otherwise an enum."""
-        if column.dtype.is_nested():
-            refuse(column, rows, column.is_not_null(), "one answer")
+        # Polars takes a name such as "^a$" for a pattern.
+        cells = column.alias("")
+        if cells.dtype.is_nested():
+            refuse(column, rows, cells.is_not_null(), "one answer")
         own = level_numbers(levels)
         is_numbered = list(map(str, own)) == list(levels) and DONT_KNOW not in self._codes.values()
         kind = pl.Series(own).shrink_dtype().dtype if is_numbered else pl.Enum([*levels, DONT_KNOW])
-        if is_numbered and not self._codes and self._allow_missing and _is_among(column, own):
-            return (column.fill_nan(None) if column.dtype.is_float() else column).cast(kind)
-        text, meanings = column.cast(pl.String), {}
+        if is_numbered and not self._codes and self._allow_missing and _is_among(cells, own):
+            cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+            return cells.cast(kind).alias(column.name)
+        text, meanings = cells.cast(pl.String), {}
         allowed = [*levels, "a missing value"] if self._allow_missing else levels
         expected = f"{', '.join(allowed[:-1])} or {allowed[-1]}{self._hint}"
         for value in text.drop_nulls().unique(maintain_order=True):
@@ -188,4 +191,4 @@ class Coding:
         answers = text.replace_strict(meanings, default=None, return_dtype=pl.String)
         if not self._allow_missing:
             refuse(column, rows, answers.is_null(), expected)
-        return answers.cast(kind)
+        return answers.cast(kind).alias(column.name)
