@@ -2,7 +2,7 @@
 
     python tests/check_install.py [CHECK ...] [--dist FOLDER] [--python PYTHON ...]
 
-It needs pip 22.3 and, without `--dist`, maturin. The git check installs the last commit.
+It needs pip 25.1 and, without `--dist`, maturin. The git check installs the last commit.
 """
 
 import argparse
