@@ -1,8 +1,9 @@
 """How often each check finds a planted fault, and how often it raises a false alarm.
 
-Run as `python benches/study_criticism.py [samples] [samples with posterior draws]`.
+Run as `python benches/study_criticism.py [samples] [samples with posterior draws] [kinds]`.
 """
 
+import itertools
 import sys
 import warnings
 from collections import defaultdict
@@ -19,6 +20,14 @@ TRUTH = ls.Blim(STRUCTURE, 0.1, 0.15, ls.SimpleLearning(0.75))
 PEOPLE, INSTANCES, CARELESS = 1000, 4, 100
 #: Up to 15 questions by information gain, with each instance at most once.
 DESIGN = {"instances": dict.fromkeys(ITEMS, range(INSTANCES)), "stop": ls.stop.Questions(15)}
+SKILLS, ROUNDS = list("abcde"), 8
+CHAIN = ls.Structure.from_prerequisites(list(itertools.pairwise(SKILLS)))
+#: The kinds of log over time, and the model of each.
+LEARNING = {
+    "fixed": ls.KnowledgeTracing(),
+    "mastery": ls.KnowledgeTracing(),
+    "structure": ls.StructureTracing(CHAIN),
+}
 FAULTS = ["none", "rare", "stimulus", "instance", "item", "people"]
 
 
@@ -61,14 +70,51 @@ def answers(kind, fault, seed):
     return ls.Responses.from_long(pl.DataFrame(log), instance="instance")
 
 
+def practice(kind, fault, seed):
+    """A log of rounds in which each learner tries each skill, unless a streak has ended that."""
+    random, shape = np.random.default_rng(seed), (PEOPLE, len(SKILLS))
+    is_chain, is_strong = kind == "structure", random.random((PEOPLE, 1)) < 0.5
+    shift = np.where(is_strong, 1.6, 0.4) if fault == "item" else np.ones((PEOPLE, 1))
+    known = random.random(shape) < 0.3 * shift
+    if is_chain:
+        known = np.arange(len(SKILLS)) < random.integers(len(SKILLS) + 1, size=(PEOPLE, 1))
+    slip, guess = (0.04, 0.04) if fault == "rare" else (0.1, 0.15)
+    misreads, streak, rows = random.random(PEOPLE) < 0.25, np.zeros(shape), []
+    for order in range(ROUNDS * len(SKILLS)):
+        at, instance = order % len(SKILLS), random.integers(INSTANCES, size=PEOPLE)
+        chance = np.where(known[:, at], 1 - slip, guess)
+        if fault == "stimulus" and SKILLS[at] in "be":
+            chance[misreads] = guess
+        elif fault == "instance" and SKILLS[at] == "b":
+            chance[known[:, at] & (instance == 0)] = 0.6
+        elif fault == "item" and is_chain and SKILLS[at] == "c":
+            chance[known[:, 1] & ~known[:, 2]] = 0.5
+        elif fault == "people":
+            chance[:CARELESS] = 0.5
+        right, asked = random.random(PEOPLE) < chance, (streak[:, at] < 3) | (kind == "fixed")
+        streak[asked, at] = ((streak[:, at] + 1) * right)[asked]
+        if is_chain:
+            learn = 0.2 * known[:, :at].all(axis=1)
+        else:
+            learn = 0.2 * shift[:, 0]
+        known[:, at] |= asked & (random.random(PEOPLE) < learn)
+        row = pl.DataFrame({"person": np.arange(PEOPLE), "instance": instance, "correct": right})
+        rows.append(row.with_columns(order=order, item=pl.lit(SKILLS[at])).filter(asked))
+    return ls.Responses.from_long(pl.concat(rows), order="order", instance="instance")
+
+
 def share(table, condition):
     return table.select(condition.mean()).item()
 
 
 def rates(kind, fault, seed, with_draws):
     """Each rate that this sample bears on."""
-    fit = TRUTH.fit(answers(kind, fault, seed), starts=1)
-    selection = ls.Assessment(TRUTH, **DESIGN) if kind == "adaptive" else "fixed"
+    if kind in LEARNING:
+        fit = LEARNING[kind].fit(practice(kind, fault, seed), starts=1)
+        selection = "fixed" if kind == "fixed" else None
+    else:
+        fit = TRUTH.fit(answers(kind, fault, seed), starts=1)
+        selection = ls.Assessment(TRUTH, **DESIGN) if kind == "adaptive" else "fixed"
     item, p_value = pl.col("item"), pl.col("p_value")
     the_pair = item.is_in(["b", "e"]) & pl.col("other").is_in(["b", "e"])
     planted = {
@@ -89,10 +135,12 @@ def rates(kind, fault, seed, with_draws):
             false = table.filter(~is_planted)["flagged"].sum() / max(table["flagged"].sum(), 1)
             yield f"{check.__name__}: share of flags elsewhere", false
     if fault in ("none", "people"):
-        table = ls.check_people(fit, selection=selection, n=199, seed=seed)
+        table = ls.check_people(
+            fit, selection=selection, n=39 if kind in LEARNING else 199, seed=seed
+        )
         table = table.head(CARELESS) if fault == "people" else table
         yield f"check_people: p <= 0.05 with fault {fault}", share(table, p_value <= 0.05)
-    if with_draws and fault in ("none", "stimulus"):
+    if with_draws and selection and fault in ("none", "stimulus"):
         draws = ls.sample_posterior(fit, 100, tune=150, chains=1, seed=seed)
         check = ls.check_posterior(draws, selection=selection, n=40, seed=seed).table
         extreme, statistic = (p_value - 0.5).abs() > 0.475, pl.col("statistic")
@@ -110,9 +158,10 @@ def rates(kind, fault, seed, with_draws):
             yield "check_posterior: proportion_correct if not replayed", share(wrong, extreme)
 
 
-def main(samples=80, with_draws=8):
+def main(samples=80, with_draws=8, *kinds):
     warnings.simplefilter("ignore", ls.ConvergenceWarning)
-    kinds = ["complete", "gaps", "adaptive"]
+    samples, with_draws = int(samples), int(with_draws)
+    kinds = kinds or ["complete", "gaps", "adaptive", *LEARNING]
     found = defaultdict(lambda: defaultdict(list))
     for kind in kinds:
         for fault in FAULTS:
@@ -126,4 +175,4 @@ def main(samples=80, with_draws=8):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -17,7 +17,7 @@ from .._runtime import Floats, run, whole
 from ..errors import DataError, ModelError
 from ..fit import Fit
 from ..responses import Responses
-from ._case import is_fitted_to, require_fit
+from ._case import is_fitted_to, require_fit, require_local
 from .draws import Draws
 
 
@@ -56,23 +56,15 @@ def _n_answers(responses: Responses) -> float:
     return sum(_core.n_answers(part.core) for part in responses._parts)
 
 
-def _split(weights: Floats, folds: int, seed: int) -> Floats:
-    """Each person's weight in each fold. A row that stands for several people is shared out."""
-    random, people = np.random.default_rng(seed), np.ceil(weights).astype(np.int64)
-    if people.max(initial=0) <= 1:
-        shares = np.eye(folds)[random.permutation(len(weights)) % folds]
-    else:
-        shares = random.multinomial(people, np.full(folds, 1 / folds)) / people.clip(1)[:, None]
-    return np.ascontiguousarray(shares.T * weights)
-
-
 def _cross_validate(
     fit: Fit[Any], responses: Responses, folds: int, seed: int, threads: int | None
 ) -> CrossValidation:
+    require_local(responses)
     if not whole("folds", folds, 2) <= min(fit.n_people, 100):
         raise ModelError(f"folds must be at most 100 and the number of people, got {folds}")
     weights, rows = responses.weights, []
-    for fold, held in enumerate(_split(weights, folds, whole("seed", seed))):
+    dealt = _core.deal(weights, folds, whole("seed", seed)).reshape(-1, folds)
+    for fold, held in enumerate(np.ascontiguousarray(dealt.T)):
         rest, test = _reweighted(responses, (weights - held).clip(0)), _reweighted(responses, held)
         settings = (fit.method, json.loads(fit._constraints), fit._smoothing, fit._options)
         model = Fit(fit._start, rest, *settings, [], run(threads)).predictive

@@ -12,16 +12,17 @@ import polars as pl
 
 from .. import _core
 from .._frames import quoted
-from .._runtime import Floats, Progress, running, to_json, whole
-from ..errors import ConvergenceWarning, ModelError
+from .._runtime import Floats, Progress, Run, running, to_json, whole
+from ..errors import ConvergenceWarning, DataError, ModelError, TooLargeError
 from ..fit import Fit, _tail
-from ..static import StaticModel
-from ._case import require_fit
+from ._case import case_of, require_fit, require_local
 from ._convergence import diagnose
 
 #: Chains count as mixed up to this R-hat, and from this many effective draws.
 MOST_R_HAT = 1.05
 LEAST_ESS = 100
+#: The most log-likelihoods of single people in all draws together.
+MAX_POINTWISE = 2**27
 
 
 class Draws:
@@ -34,13 +35,13 @@ class Draws:
         diverging: Whether the trajectory of each draw diverged.
     """
 
-    def __init__(
-        self, fit: Fit[StaticModel], data: _core.Data | None, options: dict[str, Any], job: Any
-    ) -> None:
-        self.fit, self._options, self._is_prior = fit, options, data is None
+    def __init__(self, fit: Fit[Any], options: dict[str, Any], job: Run) -> None:
+        self.fit, self._options = fit, options
+        # The posterior rests on the likelihood, whatever the fit's method.
+        problem = fit._data.problem(fit._start._native, "ml", fit._constraints, fit._smoothing)
         shape = options["chains"], options["draws"]
         values, log_likelihood, diverging, n_steps = _core.sample_posterior(
-            fit.model._native, fit._problem, data, to_json(options), job
+            problem, fit.model._values, to_json(options), job
         )
         self.values: Floats = values.reshape(*shape, -1)
         self.log_likelihood: Floats = log_likelihood.reshape(shape)
@@ -93,7 +94,7 @@ class Draws:
         """Each parameter's `mean`, `sd`, central interval (`lower`, `upper`), effective sample
         sizes (`ess_bulk`, `ess_tail`) and `r_hat`. A fixed parameter has no diagnostics."""
         lower, upper = np.quantile(self._flat, [_tail(level), 1 - _tail(level)], axis=0)
-        table = self.fit.model._named_labels().with_columns(
+        table: pl.DataFrame = self.fit.model._named_labels().with_columns(
             mean=self._flat.mean(axis=0),
             sd=self._flat.std(axis=0, ddof=1),
             lower=lower,
@@ -102,7 +103,7 @@ class Draws:
         return table.hstack(self._diagnostics)
 
     @cached_property
-    def model(self) -> StaticModel:
+    def model(self) -> Any:
         """The model at the mean of the draws."""
         mean = self._flat.mean(axis=0).clip(self._flat.min(axis=0), self._flat.max(axis=0))
         return self.fit.model._with_values(mean)
@@ -110,29 +111,56 @@ class Draws:
     @cached_property
     def p_dic(self) -> float:
         """The effective number of parameters: the mean deviance less the deviance at the mean."""
-        if self._is_prior:
+        if self._options["prior"]:
             raise ModelError("the DIC needs draws from the posterior, not from the prior")
         at_mean = self.fit._data.expect(self.model._native, self.fit._run)[0]
-        return 2 * (at_mean - float(self.log_likelihood.mean()))
+        return 2 * float(at_mean - self.log_likelihood.mean())
 
     @property
     def dic(self) -> float:
         """The deviance information criterion, with the hidden states summed out."""
         return self.p_dic - 2 * float(self.log_likelihood.mean())
 
-    def to_dict(self) -> dict[str, dict[str, Any]]:
-        """ArviZ's groups `posterior` and `sample_stats`, of arrays of chains by draws."""
-        return {
+    def _pointwise(self) -> Floats:
+        """The log-likelihoods, chains by draws by people. A weight repeats its person."""
+        case = case_of(self.fit, None, self.fit._run[0])
+        weights = case.responses.weights
+        if not np.array_equal(weights, weights.round()):
+            raise DataError("a log-likelihood for each person needs weights that count people")
+        if weights.sum() * len(self._flat) > MAX_POINTWISE:
+            raise TooLargeError(
+                f"{weights.sum():,.0f} people in {len(self._flat):,} draws pass the limit of "
+                f"{MAX_POINTWISE:,} log-likelihoods; take fewer draws"
+            )
+        people = np.repeat(case.patterns, weights.astype(np.intp))
+        found = np.empty((len(self._flat), len(people)))
+        for row, values in zip(found, self._flat, strict=True):
+            row[:] = case.core.with_values(values, case.run).log_likelihoods(case.run)[people]
+        return found.reshape(*self.log_likelihood.shape, -1)
+
+    def to_dict(self, *, log_likelihood: bool = False) -> dict[str, dict[str, Any]]:
+        """ArviZ's groups `posterior` and `sample_stats`, of arrays of chains by draws.
+
+        With `log_likelihood`, a group of that name holds that of each person's `answers`.
+        """
+        groups = {
             "posterior": dict(zip(self.names, self.values.transpose(2, 0, 1), strict=True)),
             "sample_stats": {"diverging": self.diverging, "n_steps": self._n_steps},
         }
+        if log_likelihood:
+            groups["log_likelihood"] = {"answers": self._pointwise()}
+        return groups
 
-    def to_arviz(self) -> Any:
-        """The draws as ArviZ holds them. Needs the package `arviz`."""
-        arviz = importlib.import_module("arviz")
+    def to_arviz(self, *, log_likelihood: bool = False) -> Any:
+        """`to_dict` as ArviZ holds it. `arviz.loo` needs the `log_likelihood`."""
+        try:
+            arviz = importlib.import_module("arviz")
+        except ImportError:
+            raise ImportError("to_arviz needs: pip install arviz") from None
+        groups, dims = self.to_dict(log_likelihood=log_likelihood), {"answers": ["person"]}
         if arviz.__version__.startswith("0."):
-            return arviz.from_dict(**self.to_dict())
-        return arviz.from_dict(self.to_dict())
+            return arviz.from_dict(**groups, dims=dims)
+        return arviz.from_dict(groups, dims=dims)
 
     def __repr__(self) -> str:
         chains, draws, parameters = self.values.shape
@@ -157,7 +185,7 @@ def sample_posterior(
     Unless they converge, this warns with `ConvergenceWarning`.
 
     Args:
-        fit: A fit of a `Blim` or a `Network`.
+        fit: A fit of any model.
         draws: The draws to keep from each chain.
         tune: The draws before those, which adapt the sampler.
         chains: The number of chains, which run in parallel.
@@ -169,19 +197,18 @@ def sample_posterior(
         progress: `True` or `False` for a bar, or a function that is told the passes so far.
     """
     require_fit(fit)
-    if not isinstance(fit._data, _core.Data):
-        raise ModelError(f"draws need a fit of a Blim or a Network, not of {fit.model!r}")
+    require_local(fit._responses)
     options = {
         "draws": whole("draws", draws, 10),
         "tune": whole("tune", tune, 10),
         "chains": whole("chains", chains, 1),
         "target_accept": target_accept,
         "concentration": concentration,
-        "smoothing": fit._smoothing,
+        "prior": False,
         "seed": whole("seed", seed),
     }
     with running(threads, progress) as job:
-        found = Draws(fit, fit._data, options, job)
+        found = Draws(fit, options, job)
     if faults := found._faults():
         warnings.warn(". Also, ".join(faults), ConvergenceWarning, stacklevel=2)
     return found
@@ -191,7 +218,7 @@ def sample_prior(draws: Draws, *, threads: int | None = None, progress: Progress
     """As many draws again, from the prior that is behind these."""
     require_draws(draws)
     with running(threads, progress) as job:
-        return Draws(draws.fit, None, draws._options, job)
+        return Draws(draws.fit, draws._options | {"prior": True}, job)
 
 
 def require_draws(draws: object) -> None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from .. import _core
 from ..assess.assessment import model_for_new_people
 from ..errors import ModelError
-from ._case import Subject
+from ..fit import Fit
+from ..static import StaticModel
 
 
 def mutual_information(
-    model: Subject,
+    model: StaticModel | Fit[StaticModel],
     first: str,
     second: str,
     *,

@@ -11,7 +11,7 @@ import polars as pl
 from .._frames import names_of, quoted
 from .._runtime import Floats, Progress, running, to_json, whole
 from ..errors import ModelError
-from ._case import Case, Selection, pair_names
+from ._case import Selection, case_of, pair_names
 from .draws import Draws, require_draws
 
 STATISTICS = ("proportion_correct", "pearson", "point_biserial", "odds_ratio", "gddm")
@@ -86,19 +86,20 @@ def check_posterior(
       the pairs. It takes an inference for every answer, and so most of the time.
 
     Missing or repeated answers need a `selection`: `"fixed"` keeps each person's questions, and an
-    `Assessment` is replayed.
+    `Assessment` is replayed. A model of learning needs `"fixed"`, which holds only if neither the
+    questions nor the time of stopping depended on the answers.
     """
     require_draws(draws)
     statistics = names_of(statistics, "statistics")
     if not statistics or not set(statistics) <= set(STATISTICS):
         raise ModelError(f"statistics must be among {quoted(STATISTICS)}, got {statistics}")
-    case, total = Case(draws.fit, None, threads), len(draws._flat)
+    case, total = case_of(draws.fit, None, threads), len(draws._flat)
     chosen, n = case.selection(selection), min(whole("n", n, 1), total)
     used = np.ascontiguousarray(draws._flat[np.arange(n) * total // n])
     with running(threads, progress, "steps") as job:
         found = case.core.discrepancies(used, to_json(statistics), chosen, whole("seed", seed), job)
     observed, replicated = found.reshape(n, 2, -1).transpose(1, 0, 2)
-    labels = pl.concat(_labels(statistic, case.model.items) for statistic in statistics)
+    labels = pl.concat(_labels(statistic, case.items) for statistic in statistics)
     return PosteriorCheck(
         labels.hstack(_summary(observed, replicated)),
         np.ma.masked_invalid(observed),

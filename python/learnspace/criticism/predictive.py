@@ -10,10 +10,9 @@ import polars as pl
 
 from .. import _core
 from .._runtime import Floats, Progress, running, whole
-from ..assess.assessment import Assessment
 from ..errors import DataError, ModelError
 from ..fit import Fit, Test
-from ._case import Answers, Case, Selection, Subject, require_fit
+from ._case import Answers, Case, Selection, Subject, case_of, require_fit
 
 _SUMS = _core.Case.sums()
 _MEANS = ["observed", "expected", "log_loss", "rps", "surprise", "outfit"]
@@ -29,7 +28,8 @@ def _indices(sums: pl.DataFrame) -> pl.DataFrame:
 
 
 class PredictiveFit:
-    """Each answer against its prediction from the same person's other answers.
+    """Each answer against its prediction from the same person's other answers or, under a
+    model of learning, from their earlier ones.
 
     The tables hold the number of answers (`n`) and these means over them:
 
@@ -43,15 +43,13 @@ class PredictiveFit:
 
     def __init__(self, case: Case) -> None:
         self._case = case
-        self._binned = case.core.sums_by_item(case.run).reshape(
-            len(case.model.items), -1, len(_SUMS)
-        )
+        self._binned = case.core.sums_by_item(case.run).reshape(len(case.items), -1, len(_SUMS))
 
     @cached_property
     def items(self) -> pl.DataFrame:
         """A row an item."""
         table = _indices(pl.DataFrame(self._binned.sum(axis=1), _SUMS, orient="row"))
-        return table.insert_column(0, pl.Series("item", self._case.model.items))
+        return table.insert_column(0, pl.Series("item", self._case.items))
 
     @cached_property
     def _by_person(self) -> pl.DataFrame:
@@ -68,17 +66,17 @@ class PredictiveFit:
     def predictions(self) -> Floats:
         """The expected score of each person on each item, without the answer itself.
 
-        Repeated answers are left out in turn, and their predictions averaged.
+        Repeated answers are left out in turn, and their predictions averaged. Under a model of
+        learning, this is the forecast score of each row of the log, in its order.
         """
-        case = self._case
-        return case.by_person(case.core.expected_scores(case.run), len(case.model.items))
+        return self._case.predictions()
 
     def calibration(self, bins: int = 10, item: str | None = None) -> pl.DataFrame:
         """By bin of expected score: its mean (`predicted`), the answers' (`observed`) and `n`.
 
         Bins are made of hundredths. With `item`, only its answers count.
         """
-        items, bins = self._case.model.items, whole("bins", bins, 1)
+        items, bins = self._case.items, whole("bins", bins, 1)
         if item is not None and item not in items:
             raise ModelError(f"the model has no item {item!r}")
         sums = self._binned.sum(axis=0) if item is None else self._binned[items.index(item)]
@@ -111,15 +109,11 @@ def predictive_fit(
     """Predicts every answer from the person's others. For a fit, `responses` default to its own.
 
     Missing or repeated answers need `selection="fixed"`. Adaptive logs are refused, because the
-    questions that follow an answer give it away.
+    questions that follow an answer give it away. A model of learning predicts from earlier answers
+    alone, which holds under any selection.
     """
-    case = Case(model, responses, threads)
-    if isinstance(selection, Assessment):
-        raise DataError(
-            "in an adaptive test, later questions give away an answer that is left out; use "
-            "cross_validate, check_items or check_posterior"
-        )
-    case.selection(selection)
+    case = case_of(model, responses, threads)
+    case.require_predictable(selection)
     return PredictiveFit(case)
 
 
@@ -137,9 +131,12 @@ def check_people(
 
     That is the share of `n` simulated people whose answers are as unlikely, answer for answer. They
     get the person's own questions if `selection` is `"fixed"`, or else take its adaptive test.
+
+    A model of learning needs no `selection`. Without one, the p-value is an upper bound that holds
+    however practice was chosen or stopped.
     """
-    case = Case(model, responses, threads)
-    chosen = case.selection(selection)
+    case = case_of(model, responses, threads)
+    chosen = case.peers(selection)
     with running(threads, progress, "steps") as job:
         p_values = case.core.person_fit(chosen, whole("n", n, 1), whole("seed", seed), job)
         columns = {"log_likelihood": case.core.log_likelihoods(job), "p_value": p_values}
@@ -154,16 +151,18 @@ def chi_squared(fit: Fit[Any], *, threads: int | None = None) -> Test:
     `fit.goodness_of_fit`.
     """
     require_fit(fit)
-    case = Case(fit, None, threads)
+    case = case_of(fit, None, threads)
     if fit.df is None:
         raise DataError(f"χ² over patterns is not defined, because {fit.g2_reason}")
-    statistic, weights = 0.0, case.responses.weights
-    logs = case.core.log_likelihoods(case.run)
-    for part, core, own in zip(case.responses._parts, case.core.parts(), logs, strict=True):
-        counts = np.bincount(core.people(), weights if part.rows is None else weights[part.rows])
-        seen, total = counts > 0, counts.sum()
-        with np.errstate(over="ignore"):
-            statistic += float(np.sum(counts[seen] ** 2 * np.exp(-own[seen]) / total) - total)
+    weights, people = case.responses.weights, np.empty(case.responses.n_people)
+    for part in case.responses._parts:
+        rows = slice(None) if part.rows is None else part.rows
+        people[rows] = weights[rows].sum()
+    counts, seen = np.bincount(case.patterns, weights)[case.patterns], weights > 0
+    logs = case.core.log_likelihoods(case.run)[case.patterns[seen]]
+    with np.errstate(over="ignore"):
+        ratios = counts[seen] / people[seen] * np.exp(-logs)
+    statistic = float(weights[seen] @ (ratios - 1))
     if fit.df < 1:
         raise ModelError(f"χ² needs a degree of freedom, but this fit leaves {fit.df}")
     statistic = max(statistic, 0.0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -16,13 +17,13 @@ import polars as pl
 from .._constraints import as_mapping
 from .._frames import level_numbers
 from .._runtime import Progress, running, whole
-from ..assess.assessment import model_for_new_people
 from ..assess.study import design_study
 from ..errors import ConvergenceWarning, DataError, ModelError
-from ..fit import _tail
+from ..fit import Fit, _tail
 from ..responses import Responses
 from ..static import StaticModel
-from ._case import Subject
+from ..tracing._model import ModelOverTime
+from ._case import Subject, require_model
 
 _ERROR = pl.col("estimate") - pl.col("truth")
 _MEASURES = {
@@ -88,10 +89,26 @@ def _adaptive_log(model: StaticModel, n: int, **options: Any) -> pl.DataFrame:
     return log.with_columns(correct=pl.coalesce("number", "correct"))
 
 
+def _practice(model: ModelOverTime, n: int, design: Mapping[str, Any], seed: int) -> pl.DataFrame:
+    """A log of `n` people for each group, into which they are drawn evenly."""
+    known = set(inspect.signature(model.simulate).parameters) - {"n", "seed", "states"}
+    if not set(design) <= known:
+        raise ModelError(
+            f"the design for a {type(model).__name__} may hold {sorted(known)}, got {list(design)}"
+        )
+    return model.simulate(n * max(len(model._native.groups()), 1), seed, **design)
+
+
 def _simulate(
-    model: StaticModel, n: int, design: Mapping[str, Any] | None, seed: int, threads: int | None
+    model: StaticModel | ModelOverTime,
+    n: int,
+    design: Mapping[str, Any] | None,
+    seed: int,
+    threads: int | None,
 ) -> Responses:
     """`n` people in each group."""
+    if isinstance(model, ModelOverTime):
+        return model._responses(_practice(model, n, design or {}, seed), threads)
     frames = []
     for at, group in enumerate(model.groups or [None]):
         if design is None:
@@ -125,17 +142,18 @@ def recovery_study(
     """Simulates samples of each size from a model, fits it to each, and compares with the truth.
 
     Args:
-        model: The truth: a `Blim`, a `Network`, or a fit of one, whose `predictive` model is used.
+        model: The truth: any model, or a fit, whose `predictive` model is used.
         sizes: The numbers of people, in each group if there are groups.
         replicates: The samples of each size, which are fitted in parallel.
         design: Arguments of `Assessment`, if people take an adaptive test and not every item.
+            For a model of learning, those of its `simulate`, such as `length`.
         level: That of the intervals, which are those of `Fit.standard_errors`.
         seed: Seeds the samples.
         threads: The number of threads. The result does not depend on it.
         progress: `True` or `False` for a bar, or a function that is told the fits so far.
         **options: Arguments of `fit`, such as `starts` or `fixed`. The first start is the truth.
     """
-    truth = model_for_new_people(model)
+    truth = require_model(model.predictive if isinstance(model, Fit) else model)
     _tail(level)
     if not isinstance(sizes, Iterable) or not (
         sizes := sorted({whole("size", n, 1) for n in sizes})

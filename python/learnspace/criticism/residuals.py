@@ -8,7 +8,7 @@ import polars as pl
 from .._log import number
 from .._runtime import Floats, Progress, running
 from ..errors import DataError, ModelError
-from ._case import Answers, Case, Subject, pair_names
+from ._case import Answers, Subject, case_of, pair_names
 
 
 def _check_rate(fdr: float) -> None:
@@ -47,11 +47,15 @@ def check_items(
     its residual with the score that their state promises on the other items, `z`, `p_value`,
     `q_value`, and whether it is `flagged` at the false discovery rate `fdr`. A positive `z` means
     that stronger learners do better than the model allows. An item needs 30 people to be tested.
+
+    Under a model of learning, the residual is the error of the forecast, and the covariance is with
+    how far the learner has beaten the forecasts on other items so far. In knowledge tracing, the
+    items are the skills.
     """
     _check_rate(fdr)
-    case = Case(model, responses, threads)
+    case = case_of(model, responses, threads)
     with running(threads, progress, "steps") as job:
-        return _associations({"item": pl.Series(case.model.items)}, case.core.item_tests(job), fdr)
+        return _associations({"item": pl.Series(case.items)}, case.core.item_tests(job), fdr)
 
 
 def check_pairs(
@@ -65,13 +69,14 @@ def check_pairs(
     """Residual association: do two items go together more than the learners' states explain?
 
     The table of `check_items`, with a row for each `item` and `other` that someone answered both
-    of. A shared stimulus gives a positive `z`.
+    of. A shared stimulus gives a positive `z`. Under a model of learning, the residuals are the
+    errors of the forecasts.
     """
     _check_rate(fdr)
-    case = Case(model, responses, threads)
+    case = case_of(model, responses, threads)
     with running(threads, progress, "steps") as job:
         found = case.core.pair_tests(job)
-    return _associations(pair_names(case.model.items), found, fdr).filter(pl.col("n") > 0)
+    return _associations(pair_names(case.items), found, fdr).filter(pl.col("n") > 0)
 
 
 def check_instances(
@@ -88,27 +93,22 @@ def check_instances(
     (`observed`), what the learners' states lead one to expect (`expected`), a χ² `statistic` for a
     difference in difficulty or discrimination, `p_value`, `q_value`, and whether it is `flagged` at
     the false discovery rate `fdr`. A test needs 30 answers to the instance and 30 to its siblings.
+
+    In knowledge tracing of a log without instances, its items are the instances of their skills.
     """
     _check_rate(fdr)
-    case = Case(model, responses, threads)
+    case = case_of(model, responses, threads)
     log = case.responses._log
-    if log is None or log.roles.instance is None:
+    if log is not None and log.roles.instance is not None:
+        (items, item), (keys, key) = (log.items, log.item), number(log.frame[log.roles.instance])
+    elif log is not None and (families := case.families(log)):
+        (items, item), (keys, key) = families, (pl.Series(log.items), log.item)
+    else:
         raise DataError(
             "this check needs a log that names the instances: Responses.from_long(..., instance=)"
         )
-    shown = log.frame[log.roles.instance]
-    keys, key = number(shown)
-    distinct, instance = number(pl.Series(log.item.astype(np.int64) * len(keys) + key))
-    places = {item: at for at, item in enumerate(case.model.items)}
-    positions = np.array([places[item] for item in log.items], dtype=np.uint32)
-    weights, logs = case.responses.weights, []
-    for part in case.responses._parts:
-        _, person, item, category = log.answers_of(part.rows)
-        if part.rows is None:
-            logs.append((person, positions[item], category, instance, weights))
-        else:
-            own = instance[np.isin(log.person, part.rows)]
-            logs.append((person, positions[item], category, own, weights[part.rows]))
+    distinct, instance = number(pl.Series(item.astype(np.int64) * len(keys) + key))
+    logs = case.shown(log, item, instance)
     with running(threads, progress, "steps") as job:
         found = case.core.instance_tests(logs, len(distinct), job)
     columns = ["n", "observed", "expected", "statistic", "p_value"]
@@ -116,7 +116,7 @@ def check_instances(
         pl.col("observed", "expected") / pl.col("n")
     )
     names = {
-        "item": pl.Series(log.items).gather(distinct // len(keys)),
+        "item": pl.Series(items).gather(distinct // len(keys)),
         "instance": keys.gather(distinct % len(keys)),
     }
     return _discoveries(pl.DataFrame(names).hstack(table.fill_nan(None)), fdr)

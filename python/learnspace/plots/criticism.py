@@ -11,7 +11,7 @@ import polars as pl
 from .._frames import names_of, quoted
 from .._runtime import Floats, whole
 from ..assess.study import Study
-from ..criticism._case import Answers, Case, Selection, Subject
+from ..criticism._case import Answers, Selection, Subject, case_of
 from ..criticism.draws import Draws, require_draws, sample_prior
 from ..criticism.posterior_check import PosteriorCheck
 from ..criticism.predictive import PredictiveFit
@@ -73,13 +73,12 @@ def replicated_responses(
     ax: Axes | None = None,
 ) -> Axes:
     """The real answers beside simulated ones: people by their mean score, items by theirs."""
-    case = Case(model, responses, None)
+    case = case_of(model, responses, None)
     twin = case.core.replicate(case.selection(selection), whole("seed", seed), case.run)
-    items, rows = case.model.items, whole("rows", rows, 1)
+    items, rows = case.items, whole("rows", rows, 1)
     real = case.by_person(case.core.mean_scores(case.run), len(items))
     real = np.repeat(real, case.responses.weights.round().astype(np.intp), axis=0)
-    parts = zip(twin.mean_scores(case.run), twin.parts(), strict=True)
-    made = np.concatenate([own.reshape(-1, len(items))[part.people()] for own, part in parts])
+    made = twin.mean_scores(case.run).reshape(-1, len(items))[twin.people()]
     order = np.argsort(-_ranked(real, 1)[0], kind="stable")
     ax, gap = axes_for(ax, (9, 5)), max(1, len(items) // 12)
     for left, scores in ((0, real), (len(items) + gap, made)):

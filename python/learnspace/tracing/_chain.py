@@ -49,6 +49,10 @@ class ChainModel(ModelOverTime):
         """The items' names."""
         return self._slice.items
 
+    @property
+    def _checked(self) -> tuple[str, ...]:
+        return self.items
+
     @cached_property
     def skills(self) -> tuple[str, ...]:
         """What reports cover: a network's skills, or a structure's items."""

@@ -15,6 +15,7 @@ import polars as pl
 
 from .. import _core
 from .._frames import Frame
+from .._log import Log, Numbers
 from .._runtime import Floats, Run, whole
 from ..errors import ModelError, TooLargeError
 from ..model import Model
@@ -60,6 +61,23 @@ class ModelOverTime(Model):
     @abstractmethod
     def _columns(self, responses: Responses) -> Columns:
         """The log by positions in this model."""
+
+    @property
+    @abstractmethod
+    def _checked(self) -> tuple[str, ...]:
+        """What the checks take for items: the rows of `Fit.items`."""
+
+    @abstractmethod
+    def simulate(self, n: int, seed: int | None = None) -> pl.DataFrame:
+        """A log of `n` new people."""
+
+    def _completed(self, responses: Responses) -> ModelOverTime:
+        """This model, with any names that it has left open taken from the log."""
+        return self
+
+    def _families(self, log: Log) -> tuple[list[str], Numbers] | None:
+        """What the log's items are instances of, and each row's, if the model has such a thing."""
+        return None
 
     @abstractmethod
     def predict(self, responses: Responses | Frame, *, threads: int | None = None) -> pl.DataFrame:

@@ -125,6 +125,13 @@ class KnowledgeTracing(ModelOverTime):
         """The groups that have their own initial mastery, if any do."""
         return tuple(self._spec["groups"])
 
+    @property
+    def _checked(self) -> tuple[str, ...]:
+        return self.skills
+
+    def _families(self, log: Log) -> tuple[list[str], Numbers] | None:
+        return None if log.roles.skill in (None, log.roles.item) else _skills(log)
+
     @cached_property
     def _places(self) -> dict[Any, dict[str, int]]:
         """The positions of skills, resources and groups, and by its position a skill's problems."""

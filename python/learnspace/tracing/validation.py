@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from .. import _core
 from .._runtime import whole
 from ..errors import DataError
 from ..responses import Responses
@@ -67,7 +68,7 @@ def cross_validate(
     log, n, folds = log_of(responses), responses.n_people, whole("folds", folds, 2)
     if folds > n:
         raise DataError(f"{folds} folds need as many learners, and the log has {n}")
-    of_person = np.random.default_rng(whole("seed", seed)).permutation(n) % folds
+    of_person = _core.deal(np.ones(n), folds, whole("seed", seed)).reshape(n, -1).argmax(axis=1)
     of_row, chance = of_person[log.person], np.empty(len(log.person))
     for fold in range(folds):
         others = copy.copy(responses)

@@ -1,12 +1,12 @@
-//! Checks of a model against answers. Results for patterns cross as an array for each group.
+//! Checks of a model against answers.
 
 use std::sync::Arc;
 
 use learnspace::assess::Assessment;
 use learnspace::criticism::instances::{self, Shown};
-use learnspace::criticism::{self as core, Part, discrepancy, predict, residuals};
+use learnspace::criticism::{self as core, Snapshot, discrepancy, predict, residuals};
 use learnspace::responses::Log;
-use learnspace::runtime::Control;
+use learnspace::runtime::{Control, random};
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -45,21 +45,16 @@ impl Selection {
 
 /// A model and the answers that it is checked against.
 #[pyclass(frozen, module = "learnspace._core")]
-pub struct Case {
-    model: Arc<learnspace::model::Model>,
-    parts: Vec<Part>,
-}
+pub struct Case(pub Box<dyn core::Case>);
 
 impl Case {
-    fn by_part<'py>(
+    fn floats<'py>(
         &self,
         py: Python<'py>,
         run: Run,
-        work: impl Fn(&Part, &Control) -> learnspace::Result<Vec<f64>> + Sync,
-    ) -> PyResult<Vec<Floats<'py>>> {
-        let found: Vec<_> =
-            run.job(py, |control| self.parts.iter().map(|part| work(part, control)).collect())?;
-        Ok(found.into_iter().map(|values| PyArray1::from_vec(py, values)).collect())
+        work: impl Fn(&dyn core::Case, &Control) -> learnspace::Result<Vec<f64>> + Sync,
+    ) -> PyResult<Floats<'py>> {
+        Ok(PyArray1::from_vec(py, run.job(py, |control| work(&*self.0, control))?))
     }
 }
 
@@ -81,20 +76,17 @@ impl Case {
         parts: Vec<(usize, PyRef<Responses>)>,
         run: Run,
     ) -> PyResult<Self> {
-        let (model, given) = (model.0.clone(), parts.iter().map(|part| (part.0, part.1.0.clone())));
-        let given: Vec<_> = given.collect();
-        let align = |(group, data): &Part| Ok((*group, model.design().align(data)?));
-        let parts = run.job(py, |_| given.iter().map(align).collect())?;
-        Ok(Self { model, parts })
+        let parts: Vec<_> = parts.iter().map(|part| (part.0, part.1.0.clone())).collect();
+        Ok(Self(Box::new(run.job(py, |_| Snapshot::new(model.0.clone(), &parts))?)))
     }
 
-    /// Each group's responses on the model's items.
-    fn parts(&self) -> Vec<Responses> {
-        self.parts.iter().map(|part| Responses(part.1.clone())).collect()
+    /// Each person's pattern, group by group.
+    fn people<'py>(&self, py: Python<'py>) -> Array<'py, u32> {
+        PyArray1::from_vec(py, self.0.people())
     }
 
     fn irregularity(&self, py: Python<'_>) -> PyResult<Option<&'static str>> {
-        job(py, |_| Ok(self.parts.iter().find_map(|part| part.1.irregularity())))
+        job(py, |_| Ok(self.0.irregularity()))
     }
 
     #[staticmethod]
@@ -103,49 +95,43 @@ impl Case {
     }
 
     fn sums_by_item<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Floats<'py>> {
-        let sums = |control: &_| predict::by_item(&self.model, &self.parts, predict::BINS, control);
-        Ok(PyArray1::from_vec(py, run.job(py, sums)?))
+        self.floats(py, run, |case, control| case.by_item(predict::BINS, control))
     }
 
-    fn sums_by_pattern<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Vec<Floats<'py>>> {
-        self.by_part(py, run, |part, control| predict::by_pattern(&self.model, part, control))
+    fn sums_by_pattern<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Floats<'py>> {
+        self.floats(py, run, |case, control| case.by_pattern(control))
     }
 
-    fn expected_scores<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Vec<Floats<'py>>> {
-        self.by_part(py, run, |part, control| predict::expected_scores(&self.model, part, control))
+    fn expected_scores<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Floats<'py>> {
+        self.floats(py, run, |case, control| case.expected_scores(control))
     }
 
-    fn mean_scores<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Vec<Floats<'py>>> {
-        self.by_part(py, run, |part, control| {
-            core::mean_scores(self.model.design(), &part.1, control)
-        })
+    fn mean_scores<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Floats<'py>> {
+        self.floats(py, run, |case, _| Ok(case.mean_scores()))
     }
 
-    fn log_likelihoods<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Vec<Floats<'py>>> {
-        self.by_part(py, run, |part, control| core::log_likelihoods(&self.model, part, control))
+    fn log_likelihoods<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Floats<'py>> {
+        self.floats(py, run, |case, control| case.log_likelihoods(control))
     }
 
     fn person_fit<'py>(
         &self,
         py: Python<'py>,
-        selection: &Selection,
+        selection: Option<&Selection>,
         n: usize,
         seed: u64,
         run: Run,
-    ) -> PyResult<Vec<Floats<'py>>> {
-        self.by_part(py, run, |part, control| {
-            core::person_fit(&self.model, part, &selection.0, (n, seed), control)
-        })
+    ) -> PyResult<Floats<'py>> {
+        let selection = selection.map(|selection| &selection.0);
+        self.floats(py, run, |case, control| case.person_fit(selection, (n, seed), control))
     }
 
     fn item_tests<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Floats<'py>> {
-        let tests = run.job(py, |control| residuals::items(&self.model, &self.parts, control))?;
-        Ok(associations(py, tests))
+        Ok(associations(py, run.job(py, |control| self.0.item_tests(control))?))
     }
 
     fn pair_tests<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Floats<'py>> {
-        let tests = run.job(py, |control| residuals::pairs(&self.model, &self.parts, control))?;
-        Ok(associations(py, tests))
+        Ok(associations(py, run.job(py, |control| self.0.pair_tests(control))?))
     }
 
     /// Rows of the answers, their observed and expected total, the statistic and its p-value.
@@ -163,9 +149,7 @@ impl Case {
             let log = Log { n_people: weights.len(), person, item, category };
             shown.push(Shown { log, instance: instance.as_slice()?, weights: weights.as_slice()? });
         }
-        let found = run.job(py, |control| {
-            instances::check(&self.model, &self.parts, &shown, n_instances, control)
-        })?;
+        let found = run.job(py, |control| self.0.instance_tests(&shown, n_instances, control))?;
         let row = |one: &instances::Instance| {
             let (statistic, p_value) = one.test.unwrap_or((f64::NAN, f64::NAN));
             [one.n, one.observed, one.expected, statistic, p_value]
@@ -181,11 +165,12 @@ impl Case {
         seed: u64,
         run: Run,
     ) -> PyResult<Self> {
-        let parts = run.job(py, |control| {
-            let again = |part| selection.0.replicate(&self.model, part, seed, control);
-            self.parts.iter().map(again).collect()
-        })?;
-        Ok(Self { model: self.model.clone(), parts })
+        run.job(py, |control| self.0.replicate(&selection.0, seed, control)).map(Self)
+    }
+
+    /// The same answers under other values of the parameters.
+    fn with_values(&self, py: Python<'_>, values: Vec<f64>, run: Run) -> PyResult<Self> {
+        run.job(py, |control| self.0.with_values(values, control)).map(Self)
     }
 
     /// For each draw, the statistics of the answers and then those of a replicate.
@@ -201,8 +186,7 @@ impl Case {
         let draws: Vec<_> = draws.as_slice()?.chunks(draws.shape()[1].max(1)).collect();
         let statistics: Vec<_> = parse(statistics)?;
         let found = run.job(py, |control| {
-            let case = (&*self.model, &self.parts[..]);
-            discrepancy::check(case, &draws, (&statistics, &selection.0), seed, control)
+            discrepancy::check(&*self.0, &draws, (&statistics, &selection.0), seed, control)
         })?;
         Ok(PyArray1::from_iter(py, found.into_iter().flatten().flatten()))
     }
@@ -217,6 +201,13 @@ pub fn reweighted(data: &Responses, weights: PyReadonlyArray1<f64>) -> PyResult<
     let mut sums = vec![0.0; data.0.n_patterns()];
     data.0.people().iter().zip(weights.as_slice()?).for_each(|(&at, w)| sums[at as usize] += w);
     Ok(Responses(Arc::new(data.0.reweighted(sums))))
+}
+
+/// Each person's weight in each of `n` folds.
+#[pyfunction]
+pub fn deal<'py>(py: Python<'py>, weights: Vec<f64>, n: usize, seed: u64) -> PyResult<Floats<'py>> {
+    let dealt = job(py, |_| learnspace::fit::deal(&weights, n, &mut random(seed, 0)))?;
+    Ok(PyArray1::from_vec(py, dealt))
 }
 
 /// The number of answers, by weight.

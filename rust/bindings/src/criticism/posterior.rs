@@ -1,14 +1,14 @@
 //! Questions about a model's variables, and draws of its parameters.
 
-use learnspace::criticism::sampler::{self, Nobody};
+use learnspace::criticism::sampler;
 use learnspace::criticism::{self as core, Node};
-use learnspace::fit::EStep;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
-use crate::fit::{Data, Problem};
+use crate::fit::Problem;
 use crate::model::{Array, Model};
 use crate::runtime::{Run, job, parse};
+use crate::tracing::blocks::Blocks;
 
 /// Each of the two is a name, and whether it stands for an answer.
 #[pyfunction]
@@ -32,21 +32,28 @@ pub fn mutual_information(
 /// The values, log-likelihood, divergence and number of steps of each draw.
 type Draws<'py> = (Array<'py, f64>, Array<'py, f64>, Array<'py, bool>, Array<'py, u64>);
 
-/// Without `data`, the draws are from the prior.
+/// One problem, or several that share no parameter.
+#[derive(FromPyObject)]
+pub enum Problems<'py> {
+    One(PyRef<'py, Problem>),
+    Many(PyRef<'py, Blocks>),
+}
+
+/// The chains start around `values`.
 #[pyfunction]
 pub fn sample_posterior<'py>(
     py: Python<'py>,
-    model: &Model,
-    problem: &Problem,
-    data: Option<&Data>,
+    problem: Problems<'py>,
+    values: Vec<f64>,
     options: &str,
     run: Run,
 ) -> PyResult<Draws<'py>> {
-    let options = parse(options)?;
-    let data: &dyn EStep = data.map_or(&Nobody, |data| &*data.0);
-    let draws = run.job(py, |control| {
-        sampler::sample(&model.0, problem.0.reduced(), data, &options, control)
-    })?;
+    let (options, all): (_, Vec<_>) = (parse(options)?, (0..values.len()).collect());
+    let problems = match &problem {
+        Problems::One(problem) => vec![(&problem.0, &all[..])],
+        Problems::Many(blocks) => blocks.0.problems().collect(),
+    };
+    let draws = run.job(py, |control| sampler::sample(&problems, &values, &options, control))?;
     Ok((
         PyArray1::from_iter(py, draws.iter().flat_map(|draw| &draw.values).copied()),
         PyArray1::from_iter(py, draws.iter().map(|draw| draw.log_likelihood)),

@@ -1,6 +1,6 @@
 //! Learning over time.
 
-mod blocks;
+pub mod blocks;
 mod chain;
 mod skills;
 
@@ -92,6 +92,21 @@ macro_rules! model_class {
             ) -> PyResult<super::Sample<'py>> {
                 let log = log.log()?;
                 Ok(super::sample(py, job(py, |_| self.0.simulate(&log, seed))?))
+            }
+
+            /// This model and a log, for the checks.
+            fn case(
+                &self,
+                py: Python<'_>,
+                log: Columns,
+                tagged: bool,
+                run: Run,
+            ) -> PyResult<crate::criticism::Case> {
+                let log = log.log()?;
+                let history = run.job(py, |control| {
+                    learnspace::criticism::History::new(self.0.clone(), &log, tagged, control)
+                })?;
+                Ok(crate::criticism::Case(Box::new(history)))
             }
 
             $($methods)*

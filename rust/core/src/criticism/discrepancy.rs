@@ -3,10 +3,9 @@
 use rand::RngExt;
 use rayon::prelude::*;
 
-use super::predict::{PEARSON, SUMS, by_item};
-use super::residuals::{dimensionality, n_pairs, pair};
-use super::{Part, Selection, totals};
-use crate::model::{Design, Model};
+use super::predict::{PEARSON, SUMS};
+use super::residuals::{n_pairs, pair};
+use super::{Case, Selection};
 use crate::runtime::{Control, random};
 use crate::{Result, add_scaled, error::fail};
 
@@ -19,7 +18,7 @@ const MAX_VALUES: usize = 1 << 27;
 pub enum Statistic {
     /// Each item's mean score.
     ProportionCorrect,
-    /// Each item's mean squared Pearson residual, about the prediction from the other answers.
+    /// Each item's mean squared Pearson residual, about the prediction from the other or the earlier answers.
     Pearson,
     /// Each item's correlation with the person's mean score on the other items.
     PointBiserial,
@@ -29,28 +28,9 @@ pub enum Statistic {
     Gddm,
 }
 
-/// Hands `visit` each pattern's weight, and for each item in it the answers and their total score.
-fn for_each_pattern(
-    design: &Design,
-    parts: &[Part],
-    mut visit: impl FnMut(f64, &[(u32, f64, f64)]),
-) {
-    let mut scores = Vec::new();
-    for (_, data) in parts {
-        for pattern in data.weighted_patterns() {
-            scores.clear();
-            data.for_each_answer(pattern as usize, |answer| {
-                let (n, sum) = totals(design, data, answer);
-                scores.push((answer.item, n, sum));
-            });
-            visit(data.weights()[pattern as usize], &scores);
-        }
-    }
-}
-
-fn proportions(design: &Design, parts: &[Part]) -> Vec<f64> {
-    let mut sums = vec![[0.0; 2]; design.items.len()];
-    for_each_pattern(design, parts, |weight, scores| {
+fn proportions(case: &dyn Case) -> Vec<f64> {
+    let mut sums = vec![[0.0; 2]; case.n_items()];
+    case.for_each_pattern(&mut |weight, scores| {
         for &(item, n, sum) in scores {
             add_scaled(&mut sums[item as usize], weight, &[n, sum]);
         }
@@ -58,9 +38,9 @@ fn proportions(design: &Design, parts: &[Part]) -> Vec<f64> {
     sums.iter().map(|[n, sum]| sum / n).collect()
 }
 
-fn point_biserials(design: &Design, parts: &[Part]) -> Vec<f64> {
-    let mut sums = vec![[0.0; 6]; design.items.len()];
-    for_each_pattern(design, parts, |weight, scores| {
+fn point_biserials(case: &dyn Case) -> Vec<f64> {
+    let mut sums = vec![[0.0; 6]; case.n_items()];
+    case.for_each_pattern(&mut |weight, scores| {
         let (all, total) = scores.iter().fold((0.0, 0.0), |(n, sum), own| (n + own.1, sum + own.2));
         for &(item, n, sum) in scores.iter().filter(|_| scores.len() > 1) {
             let (x, y) = (sum / n, (total - sum) / (all - n));
@@ -77,9 +57,9 @@ fn point_biserials(design: &Design, parts: &[Part]) -> Vec<f64> {
     sums.iter().map(correlation).collect()
 }
 
-fn odds_ratios(design: &Design, parts: &[Part]) -> Result<Vec<f64>> {
-    let mut tables = vec![[0.5; 4]; n_pairs(design)?];
-    for_each_pattern(design, parts, |weight, scores| {
+fn odds_ratios(case: &dyn Case) -> Result<Vec<f64>> {
+    let mut tables = vec![[0.5; 4]; n_pairs(case.n_items())?];
+    case.for_each_pattern(&mut |weight, scores| {
         for (at, &(later, n, sum)) in scores.iter().enumerate() {
             for &(earlier, other_n, other_sum) in &scores[..at] {
                 let (x, y) = (sum / n, other_sum / other_n);
@@ -94,17 +74,19 @@ fn odds_ratios(design: &Design, parts: &[Part]) -> Result<Vec<f64>> {
 
 impl Statistic {
     /// Its values for some answers: one, or one for each item, or one for each pair.
-    pub fn of(self, model: &Model, parts: &[Part], control: &Control) -> Result<Vec<f64>> {
-        let design = model.design();
+    pub fn of(self, case: &dyn Case, control: &Control) -> Result<Vec<f64>> {
         Ok(match self {
-            Self::ProportionCorrect => proportions(design, parts),
+            Self::ProportionCorrect => proportions(case),
             Self::Pearson => {
-                let sums = by_item(model, parts, 1, control)?;
+                let sums = case.by_item(1, control)?;
                 sums.chunks(SUMS.len()).map(|sums| sums[PEARSON] / sums[0]).collect()
             }
-            Self::PointBiserial => point_biserials(design, parts),
-            Self::OddsRatio => odds_ratios(design, parts)?,
-            Self::Gddm => vec![dimensionality(model, parts, control)?],
+            Self::PointBiserial => point_biserials(case),
+            Self::OddsRatio => odds_ratios(case)?,
+            Self::Gddm => {
+                let pairs = case.covariances(control)?;
+                vec![pairs.iter().map(|pair| pair.abs()).sum::<f64>() / pairs.len() as f64]
+            }
         })
     }
 }
@@ -112,13 +94,13 @@ impl Statistic {
 /// For each of the `draws` of a model's values, the `statistics` of the real answers and those of
 /// a replicate, each one after the other.
 pub fn check(
-    (model, parts): (&Model, &[Part]),
+    case: &dyn Case,
     draws: &[&[f64]],
     (statistics, selection): (&[Statistic], &Selection),
     seed: u64,
     control: &Control,
 ) -> Result<Vec<[Vec<f64>; 2]>> {
-    let first = statistics.iter().map(|statistic| statistic.of(model, parts, control));
+    let first = statistics.iter().map(|statistic| statistic.of(case, control));
     let first = first.collect::<Result<Vec<_>>>()?;
     let len: usize = first.iter().map(Vec::len).sum();
     if len.saturating_mul(draws.len()) > MAX_VALUES {
@@ -130,19 +112,17 @@ pub fn check(
         );
     }
     let both = |(index, values): (usize, &&[f64])| {
-        let model = Model::with_values(model.design().clone(), values.to_vec())?;
-        let seed = random(seed, index as u64).random();
-        let replicate = parts.iter().map(|part| selection.replicate(&model, part, seed, control));
-        let replicate = replicate.collect::<Result<Vec<_>>>()?;
+        let case = case.with_values(values.to_vec(), control)?;
+        let replicate = case.replicate(selection, random(seed, index as u64).random(), control)?;
         let (mut observed, mut replicated) = (Vec::new(), Vec::new());
         for (statistic, first) in statistics.iter().zip(&first) {
             match statistic {
                 Statistic::Pearson | Statistic::Gddm => {
-                    observed.extend(statistic.of(&model, parts, control)?)
+                    observed.extend(statistic.of(&*case, control)?)
                 }
                 _ => observed.extend(first),
             }
-            replicated.extend(statistic.of(&model, &replicate, control)?);
+            replicated.extend(statistic.of(&*replicate, control)?);
         }
         Ok([observed, replicated])
     };

@@ -45,15 +45,26 @@ pub struct Instance {
     pub test: Option<(f64, f64)>,
 }
 
+/// One answer, with the `evidence` that a comparison of instances needs.
 #[derive(Clone, Copy)]
-struct Row {
-    item: u32,
+pub(super) struct Row<E = Slopes> {
+    pub item: u32,
+    pub instance: u32,
+    pub weight: f64,
+    pub score: f64,
+    pub expected: f64,
+    pub evidence: E,
+}
+
+/// An answer's two slopes, and the group and person that gave it.
+#[derive(Clone, Copy)]
+pub(super) struct Slopes {
     person: (usize, u32),
-    instance: u32,
-    weight: f64,
-    score: f64,
     slopes: [f64; 2],
 }
+
+/// Gives the instance, statistic and p-value of each test among one item's rows.
+type Compare<E> = fn(&[Row<E>]) -> Vec<(u32, f64, f64)>;
 
 fn rows(model: &Model, part: &Part, shown: Shown, control: &Control) -> Result<Vec<Row>> {
     let (evidence, log, people) = (Evidence::new(model, part), shown.log, part.1.people());
@@ -71,14 +82,16 @@ fn rows(model: &Model, part: &Part, shown: Shown, control: &Control) -> Result<V
             |at, _, posterior| {
                 rows.extend(chunk[at].iter().map(|&row| {
                     let (item, person) = (log.item[row], log.person[row]);
-                    let score = score(model.design(), item as usize, log.category[row] as usize);
+                    let right = model.design().items[item as usize].right;
+                    let score = score(right, log.category[row] as usize);
+                    let slopes = evidence.slopes(item, (1.0, score), posterior);
                     Row {
                         item,
-                        person: (part.0, person),
                         instance: shown.instance[row],
                         weight: shown.weights[person as usize],
                         score,
-                        slopes: evidence.slopes(item, (1.0, score), posterior),
+                        expected: score - slopes[0],
+                        evidence: Slopes { person: (part.0, person), slopes },
                     }
                 }));
             },
@@ -88,7 +101,7 @@ fn rows(model: &Model, part: &Part, shown: Shown, control: &Control) -> Result<V
     Ok(by_person.par_chunks(CHUNK).map(chunk).collect::<Result<Vec<_>>>()?.concat())
 }
 
-fn outer([a, b]: [f64; 2]) -> [f64; 3] {
+pub(super) fn outer([a, b]: [f64; 2]) -> [f64; 3] {
     [a * a, a * b, b * b]
 }
 
@@ -99,7 +112,7 @@ fn deviance(rows: &[Row], instance: u32, share: f64) -> f64 {
     let evaluate = |at: [f64; 3]| {
         let mut sums = [0.0; 10];
         for row in rows {
-            let ([a, b], y) = (row.slopes, f64::from(row.instance == instance));
+            let ([a, b], y) = (row.evidence.slopes, f64::from(row.instance == instance));
             let logit = at[0] + at[1] * a + at[2] * b;
             let (odds, over) = ((-logit.abs()).exp(), logit.max(0.0));
             let p = if logit > 0.0 { 1.0 } else { odds } / (1.0 + odds);
@@ -134,17 +147,17 @@ fn deviance(rows: &[Row], instance: u32, share: f64) -> f64 {
 fn compare(rows: &[Row]) -> Vec<(u32, f64, f64)> {
     let n: f64 = rows.iter().map(|row| row.weight).sum();
     let mut mean = [0.0; 2];
-    rows.iter().for_each(|row| add_scaled(&mut mean, row.weight / n, &row.slopes));
+    rows.iter().for_each(|row| add_scaled(&mut mean, row.weight / n, &row.evidence.slopes));
     // For an instance: its answers, the sum of their slopes, and with `m` a person's answers to it
     // and `all` theirs to the item, the sums of `m * m` and `m * all`.
     let mut own = std::collections::BTreeMap::<u32, [f64; 5]>::new();
     let (mut alone, mut together, mut all_squared) = ([0.0; 3], [0.0; 3], 0.0);
-    for person in rows.chunk_by(|a, b| a.person == b.person) {
+    for person in rows.chunk_by(|a, b| a.evidence.person == b.evidence.person) {
         let (weight, all, mut sum) = (person[0].weight, person.len() as f64, [0.0; 2]);
         for same in person.chunk_by(|a, b| a.instance == b.instance) {
             let (sums, m) = (own.entry(same[0].instance).or_default(), same.len() as f64);
             for row in same {
-                let centred = [row.slopes[0] - mean[0], row.slopes[1] - mean[1]];
+                let centred = [row.evidence.slopes[0] - mean[0], row.evidence.slopes[1] - mean[1]];
                 add_scaled(sums, weight, &[1.0, centred[0], centred[1], m, all]);
                 add_scaled(&mut sum, 1.0, &centred);
                 add_scaled(&mut alone, weight, &outer(centred));
@@ -176,7 +189,11 @@ fn compare(rows: &[Row]) -> Vec<(u32, f64, f64)> {
 }
 
 /// Tests one item's instances, setting the clearly odd ones aside one at a time.
-fn test_item(rows: &[Row], control: &Control) -> Result<Vec<(u32, f64, f64)>> {
+fn test_item<E: Copy>(
+    rows: &[Row<E>],
+    compare: Compare<E>,
+    control: &Control,
+) -> Result<Vec<(u32, f64, f64)>> {
     let (mut rows, mut found) = (rows.to_vec(), Vec::new());
     loop {
         control.step()?;
@@ -194,7 +211,7 @@ fn test_item(rows: &[Row], control: &Control) -> Result<Vec<(u32, f64, f64)>> {
 }
 
 /// Tests each of `n_instances`, from the log of each of the `parts`.
-pub fn check(
+pub(super) fn check(
     model: &Model,
     parts: &[Part],
     logs: &[Shown],
@@ -220,15 +237,26 @@ pub fn check(
         }
         all.append(&mut rows(model, part, shown, control)?);
     }
-    all.par_sort_by_key(|row| (row.item, row.person, row.instance));
-    let mut instances = vec![Instance::default(); n_instances];
-    for row in &all {
+    all.par_sort_by_key(|row| (row.item, row.evidence.person, row.instance));
+    judge(&all, n_instances, compare, control)
+}
+
+/// Sums and tests each of `n` instances, from rows that are sorted by item.
+pub(super) fn judge<E: Copy + Sync>(
+    all: &[Row<E>],
+    n: usize,
+    compare: Compare<E>,
+    control: &Control,
+) -> Result<Vec<Instance>> {
+    let mut instances = vec![Instance::default(); n];
+    for row in all {
         let instance = &mut instances[row.instance as usize];
         instance.n += row.weight;
         instance.observed += row.weight * row.score;
-        instance.expected += row.weight * (row.score - row.slopes[0]);
+        instance.expected += row.weight * row.expected;
     }
-    let tests = all.par_chunk_by(|a, b| a.item == b.item).map(|rows| test_item(rows, control));
+    let tests =
+        all.par_chunk_by(|a, b| a.item == b.item).map(|rows| test_item(rows, compare, control));
     for (instance, statistic, p_value) in tests.collect::<Result<Vec<_>>>()?.concat() {
         instances[instance as usize].test = Some((statistic, p_value));
     }

@@ -6,10 +6,17 @@
 //! does a *residual* in the true state, whose mean is zero whatever came before it. The tests in
 //! [`residuals`] and [`instances`] rest on those two facts alone. What compares with simulated
 //! people needs a [`Selection`].
+//!
+//! Every check goes through the trait [`Case`]. A [`Snapshot`] provides it for a model of one moment,
+//! and a [`History`] for any model of learning, from its forecasts.
 
+mod case;
 pub mod discrepancy;
+mod dispersion;
+mod history;
 mod information;
 pub mod instances;
+mod martingale;
 mod people;
 pub mod predict;
 mod replicate;
@@ -23,8 +30,10 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+pub use case::{Case, Snapshot, Total};
+pub use history::History;
 pub use information::{Node, mutual_information};
-pub use people::{log_likelihoods, mean_scores, n_answers, person_fit};
+pub use people::n_answers;
 pub use replicate::Selection;
 
 use crate::engine::{Factors, Posterior, Want};
@@ -42,15 +51,14 @@ const CHUNK: usize = 64;
 const PIECES: usize = 64;
 const PIECE_MEMORY: usize = 1 << 25;
 
-/// The score of a category of answer to `item`.
-fn score(design: &Design, item: usize, category: usize) -> f64 {
-    let right = design.items[item].right;
+/// The score of a category of answer, where `right` is the fully right one.
+fn score(right: usize, category: usize) -> f64 {
     if category > right { 0.0 } else { category as f64 / right as f64 }
 }
 
-/// The mean and variance of the score of `item`, given each category's probability.
-fn moments(design: &Design, item: usize, chances: &[f64]) -> (f64, f64) {
-    let terms = || chances.iter().enumerate().map(|(at, p)| (p, score(design, item, at)));
+/// The mean and variance of the score, given each category's probability.
+fn moments(right: usize, chances: &[f64]) -> (f64, f64) {
+    let terms = || chances.iter().enumerate().map(|(at, p)| (p, score(right, at)));
     let mean: f64 = terms().map(|(p, score)| p * score).sum();
     (mean, terms().map(|(p, score)| p * (score - mean).powi(2)).sum())
 }
@@ -60,7 +68,7 @@ fn totals(design: &Design, data: &Responses, answer: Answer) -> (f64, f64) {
     let item = answer.item as usize;
     let tally = data.tallies(item)[answer.symbol as usize].iter().enumerate();
     tally.fold((0.0, 0.0), |(n, sum), (category, &times)| {
-        (n + f64::from(times), sum + f64::from(times) * score(design, item, category))
+        (n + f64::from(times), sum + f64::from(times) * score(design.items[item].right, category))
     })
 }
 
@@ -72,19 +80,19 @@ struct Evidence<'a> {
     factors: Factors,
     /// The mean and variance of the score in each class of each item, laid out as the marginals.
     moments: Vec<(f64, f64)>,
+    /// In the same layout, the [`dispersion`] of repeated answers that the factors allow for.
+    dispersions: Vec<f64>,
 }
 
 impl<'a> Evidence<'a> {
     fn new(model: &'a Model, (group, data): &'a Part) -> Self {
         let design = model.design();
-        let of_item = |item| model.table(item).map(move |row| moments(design, item, row));
-        Self {
-            model,
-            group: *group,
-            data,
-            factors: design.factors(model.cells(), data).0,
-            moments: (0..design.items.len()).flat_map(of_item).collect(),
-        }
+        let of_item =
+            |item: usize| model.table(item).map(move |row| moments(design.items[item].right, row));
+        let moments: Vec<_> = (0..design.items.len()).flat_map(of_item).collect();
+        let (factors, dispersions) =
+            (design.factors(model.cells(), data).0, vec![0.0; moments.len()]);
+        Self { model, group: *group, data, factors, moments, dispersions }
     }
 
     fn classes(&self, item: u32) -> std::ops::Range<usize> {

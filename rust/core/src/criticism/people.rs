@@ -6,33 +6,33 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use super::replicate::{Selection, answer, questions, replay};
-use super::{Part, rows_over, totals};
+use super::{Part, rows_over};
 use crate::engine::Want;
-use crate::model::{Design, Model};
+use crate::model::Model;
 use crate::responses::Responses;
 use crate::runtime::{Control, random};
 use crate::{Result, error::fail};
 
 /// The most simulated people that one person is compared with.
 const MAX_PEERS: usize = 1_000_000;
+/// Log-likelihoods that differ by no more than this differ by rounding alone.
+pub(super) const TIE: f64 = 1e-12;
 
 /// The number of answers in each pattern.
 pub fn n_answers(data: &Responses) -> Vec<f64> {
     (0..data.n_patterns()).into_par_iter().map(|at| questions(data, at).len() as f64).collect()
 }
 
-/// For each pattern and item, the mean score, or NaN if there is no answer.
-pub fn mean_scores(design: &Design, data: &Responses, control: &Control) -> Result<Vec<f64>> {
-    rows_over(data, design.items.len(), control, |patterns, rows| {
-        rows.fill(f64::NAN);
-        for (&pattern, row) in patterns.iter().zip(rows.chunks_mut(design.items.len())) {
-            data.for_each_answer(pattern as usize, |answer| {
-                let (n, sum) = totals(design, data, answer);
-                row[answer.item as usize] = sum / n;
-            });
-        }
-        Ok(())
-    })
+pub(super) fn check_peers(n: usize) -> Result<()> {
+    if !(1..=MAX_PEERS).contains(&n) {
+        fail!(Model, "n must be from 1 to {MAX_PEERS}, got {n}");
+    }
+    Ok(())
+}
+
+/// The p-value of someone whose likelihood `as_low` of `n` simulated people do not exceed.
+pub(super) fn p_value(as_low: usize, n: usize) -> f64 {
+    (1 + as_low) as f64 / (1 + n) as f64
 }
 
 /// The log-likelihood of each pattern.
@@ -62,9 +62,7 @@ pub fn person_fit(
     (n, seed): (usize, u64),
     control: &Control,
 ) -> Result<Vec<f64>> {
-    if !(1..=MAX_PEERS).contains(&n) {
-        fail!(Model, "n must be from 1 to {MAX_PEERS}, got {n}");
-    }
+    check_peers(n)?;
     let (observed, source) = (per_answer(model, part, control)?, (model, part.0));
     let mut forms = BTreeMap::<_, Vec<_>>::new();
     for pattern in 0..observed.len() {
@@ -83,11 +81,11 @@ pub fn person_fit(
         let values = per_answer(model, &peers, control)?;
         let mut values: Vec<_> = peers.1.people().iter().map(|&at| values[at as usize]).collect();
         values.sort_unstable_by(f64::total_cmp);
-        let p_value = |pattern: usize| {
-            let as_low = values.partition_point(|&value| value <= observed[pattern] + 1e-12);
-            (pattern, (1 + as_low) as f64 / (1 + n) as f64)
+        let place = |pattern: usize| {
+            let as_low = values.partition_point(|&value| value <= observed[pattern] + TIE);
+            (pattern, p_value(as_low, n))
         };
-        Ok(patterns.into_iter().map(p_value).collect::<Vec<_>>())
+        Ok(patterns.into_iter().map(place).collect::<Vec<_>>())
     };
     let ranked = Vec::from_iter(forms).into_par_iter().enumerate().map(rank);
     let mut p_values = vec![1.0; observed.len()];

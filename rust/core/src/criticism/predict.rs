@@ -15,10 +15,43 @@ pub const SUMS: [&str; 9] =
     ["n", "observed", "expected", "log_loss", "rps", "surprise", "outfit", "squared", "variance"];
 /// The place of the squared Pearson residual among [`SUMS`].
 pub(super) const PEARSON: usize = 6;
-/// The bins of expected score in [`by_item`].
+/// The bins of expected score that a table of calibration is made from.
 pub const BINS: usize = 100;
 /// A factor below this is not divided out, because the posterior may have lost its class.
-const LEAST_FACTOR: f64 = 1e-100;
+pub(super) const LEAST_FACTOR: f64 = 1e-100;
+
+/// The [`SUMS`] of one answer in `category`, given each category's chance.
+pub(super) fn terms(right: usize, chances: &[f64], category: usize) -> [f64; SUMS.len()] {
+    let (observed, (expected, variance)) = (score(right, category), moments(right, chances));
+    let (mut above, mut ranked) = (0.0, 0.0);
+    for level in (1..=right).rev() {
+        above += chances[level];
+        ranked += (above - f64::from((level..=right).contains(&category))).powi(2);
+    }
+    let (chance, squared) = (chances[category].max(LEAST_FACTOR), (observed - expected).powi(2));
+    [
+        1.0,
+        observed,
+        expected,
+        -chance.ln(),
+        ranked / right as f64,
+        dot(chances, chances) / chance,
+        squared / variance.max(1e-20),
+        squared,
+        variance,
+    ]
+}
+
+/// Adds an answer's `terms` to the sums of its item, in one of `bins` bins of expected score.
+pub(super) fn add_to_bin(
+    sums: &mut [f64],
+    (item, bins): (usize, usize),
+    weight: f64,
+    terms: &[f64; SUMS.len()],
+) {
+    let bin = ((terms[2] * bins as f64) as usize).min(bins - 1);
+    add_scaled(&mut sums[(item * bins + bin) * SUMS.len()..], weight, terms);
+}
 
 impl Evidence<'_> {
     /// Writes the chance of each category for one answer in `category`, given all the others.
@@ -63,34 +96,19 @@ impl Evidence<'_> {
             let tally = self.data.tallies(item)[answer.symbol as usize].iter().enumerate();
             for (category, &times) in tally.filter(|(_, times)| **times > 0) {
                 self.without(person, (answer, category), &mut chances);
-                let (right, observed) = (design.items[item].right, score(design, item, category));
-                let (expected, variance) = moments(design, item, &chances);
-                let (mut above, mut ranked) = (0.0, 0.0);
-                for level in (1..=right).rev() {
-                    above += chances[level];
-                    ranked += (above - f64::from((level..=right).contains(&category))).powi(2);
-                }
-                let (chance, squared) =
-                    (chances[category].max(LEAST_FACTOR), (observed - expected).powi(2));
-                let sums = [
-                    1.0,
-                    observed,
-                    expected,
-                    -chance.ln(),
-                    ranked / right as f64,
-                    dot(&chances, &chances) / chance,
-                    squared / variance.max(1e-20),
-                    squared,
-                    variance,
-                ];
-                visit(item, times.into(), sums);
+                visit(item, times.into(), terms(design.items[item].right, &chances, category));
             }
         }
     }
 }
 
 /// The weighted [`SUMS`] for each item, in each of `bins` equal bins of expected score.
-pub fn by_item(model: &Model, parts: &[Part], bins: usize, control: &Control) -> Result<Vec<f64>> {
+pub(super) fn by_item(
+    model: &Model,
+    parts: &[Part],
+    bins: usize,
+    control: &Control,
+) -> Result<Vec<f64>> {
     let mut total = vec![0.0; model.design().items.len() * bins * SUMS.len()];
     for part in parts {
         let (evidence, weights) = (Evidence::new(model, part), part.1.weights());
@@ -98,9 +116,12 @@ pub fn by_item(model: &Model, parts: &[Part], bins: usize, control: &Control) ->
             sum_over(&part.1.weighted_patterns(), total.len(), control, |patterns, sums| {
                 evidence.posteriors(patterns, |at, answers, posterior| {
                     evidence.predictions((answers, posterior), |item, times, terms| {
-                        let bin = ((terms[2] * bins as f64) as usize).min(bins - 1);
-                        let row = &mut sums[(item * bins + bin) * SUMS.len()..];
-                        add_scaled(row, times * weights[patterns[at] as usize], &terms);
+                        add_to_bin(
+                            sums,
+                            (item, bins),
+                            times * weights[patterns[at] as usize],
+                            &terms,
+                        );
                     });
                 })
             })?;
@@ -110,7 +131,7 @@ pub fn by_item(model: &Model, parts: &[Part], bins: usize, control: &Control) ->
 }
 
 /// The [`SUMS`] of each pattern.
-pub fn by_pattern(model: &Model, part: &Part, control: &Control) -> Result<Vec<f64>> {
+pub(super) fn by_pattern(model: &Model, part: &Part, control: &Control) -> Result<Vec<f64>> {
     let evidence = Evidence::new(model, part);
     rows_over(&part.1, SUMS.len(), control, |patterns, rows| {
         evidence.posteriors(patterns, |at, answers, posterior| {
@@ -123,7 +144,7 @@ pub fn by_pattern(model: &Model, part: &Part, control: &Control) -> Result<Vec<f
 
 /// For each pattern and item, the expected score of an answer given the others. Repeated answers
 /// are left out in turn, and their predictions averaged.
-pub fn expected_scores(model: &Model, part: &Part, control: &Control) -> Result<Vec<f64>> {
+pub(super) fn expected_scores(model: &Model, part: &Part, control: &Control) -> Result<Vec<f64>> {
     let (evidence, n) = (Evidence::new(model, part), model.design().items.len());
     rows_over(&part.1, n, control, |patterns, rows| {
         let mut counts = vec![0.0; n];

@@ -23,6 +23,24 @@ pub enum Selection {
     Replay(Arc<Plan>),
 }
 
+pub(super) fn check_size(answers: f64) -> Result<()> {
+    if answers > MAX_ANSWERS {
+        fail!(TooLarge, "a replicate of {answers} answers passes the limit of {MAX_ANSWERS}");
+    }
+    Ok(())
+}
+
+pub(super) fn check_counts(weights: &[f64]) -> Result<()> {
+    if let Some(weight) = weights.iter().find(|w| (*w - w.round()).abs() > 1e-6) {
+        fail!(
+            Data,
+            "simulating these people again needs weights that count people, but a pattern has the \
+             weight {weight}"
+        );
+    }
+    Ok(())
+}
+
 /// The items that a pattern answers, each as often as it does.
 pub(super) fn questions(data: &Responses, pattern: usize) -> Vec<u32> {
     let mut asked = Vec::new();
@@ -53,9 +71,7 @@ pub(super) fn answer(
     control: &Control,
 ) -> Result<Part> {
     let size: f64 = forms.iter().map(|(asked, n)| asked.len().max(1) as f64 * *n as f64).sum();
-    if size > MAX_ANSWERS {
-        fail!(TooLarge, "a replicate of {size} answers passes the limit of {MAX_ANSWERS}");
-    }
+    check_size(size)?;
     let (random, mut n_people) = (&mut random(seed, group as u64), 0);
     let mut log = (Vec::new(), Vec::new(), Vec::new());
     for asked in forms.iter().flat_map(|(asked, n)| std::iter::repeat_n(asked, *n)) {
@@ -99,13 +115,7 @@ impl Selection {
         seed: u64,
         control: &Control,
     ) -> Result<Part> {
-        if let Some(weight) = data.weights().iter().find(|w| (*w - w.round()).abs() > 1e-6) {
-            fail!(
-                Data,
-                "simulating these people again needs weights that count people, but a pattern has \
-                 the weight {weight}"
-            );
-        }
+        check_counts(data.weights())?;
         let n = data.total_weight().round() as usize;
         match self {
             Self::Replay(plan) => replay((model, *group), plan, (n, seed), control),

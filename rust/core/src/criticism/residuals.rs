@@ -5,7 +5,7 @@
 //! the posterior means of such products. `E[g(i) h(j)]` takes one inference for each item `i`, with
 //! its factor *tilted* by `g`: the evidence then gives `E[g]`, and the marginals give `h` for all `j`.
 
-use super::{Evidence, Part, inverse_form, sum_over, totals};
+use super::{Evidence, Part, dispersion, inverse_form, sum_over, totals};
 use crate::check::chi_squared_tail;
 use crate::engine::{Factors, Inference, Want};
 use crate::model::{Design, Model};
@@ -30,7 +30,7 @@ pub struct Association {
 }
 
 impl Association {
-    fn new(n: f64, sum: f64, variance: f64) -> Self {
+    pub(super) fn new(n: f64, sum: f64, variance: f64) -> Self {
         let z = (n >= FEWEST && variance > 1e-9).then(|| sum / variance.sqrt());
         let test = z.and_then(|z| Some((z, chi_squared_tail(z * z, 1.0)?)));
         Self { n, covariance: if n > 0.0 { sum / n } else { 0.0 }, test }
@@ -45,9 +45,8 @@ enum Term {
     Variance,
 }
 
-/// The number of pairs among a design's items, if that is within the limit.
-pub(super) fn n_pairs(design: &Design) -> Result<usize> {
-    let n = design.items.len();
+/// The number of pairs among `n` items, if that is within the limit.
+pub(super) fn n_pairs(n: usize) -> Result<usize> {
     if n > MAX_PAIRED {
         fail!(TooLarge, "a table of the pairs of {n} items passes the limit of {MAX_PAIRED} items");
     }
@@ -82,12 +81,20 @@ impl<'a> Tilted<'a> {
             let ((n, sum), row) = (totals(design, data, answer), tilted.factors.row(answer));
             let (logs, twin) = (evidence.factors.logs(answer), tilted.twin(answer));
             let terms = &mut tilted.terms[row.clone()];
-            for (out, class) in terms.iter_mut().zip(evidence.classes(answer.item)) {
-                let (mean, variance) = evidence.moments[class];
+            let classes = evidence.classes(answer.item);
+            let widest = evidence.dispersions[classes.clone()].iter().copied().fold(0.0, f64::max);
+            for (out, class) in terms.iter_mut().zip(classes) {
+                let ((mean, variance), own) =
+                    (evidence.moments[class], evidence.dispersions[class]);
+                // The person's own chance less the class's, in expectation, up to a constant. It
+                // counts for more in the classes where people differ more.
+                let inflation = (1.0 + own * n) / (1.0 + own);
+                let scale =
+                    ((own + dispersion::LEAST) / (widest + dispersion::LEAST)).sqrt() / inflation;
                 *out = match term {
-                    Term::Residual => sum - n * mean,
-                    Term::Square => (sum - n * mean).powi(2),
-                    Term::Variance => n * variance,
+                    Term::Residual => scale * (sum - n * mean),
+                    Term::Square => (scale * (sum - n * mean)).powi(2),
+                    Term::Variance => scale * scale * inflation * n * variance,
                 };
             }
             let shift = 1.0 - terms.iter().copied().fold(0.0, f64::min);
@@ -106,6 +113,18 @@ impl<'a> Tilted<'a> {
     fn mean(&self, answer: Answer, marginals: &[f64]) -> f64 {
         let terms = self.terms[self.factors.row(answer)].iter();
         terms.zip(&marginals[self.evidence.classes(answer.item)]).map(|(term, p)| term * p).sum()
+    }
+
+    /// The posterior means of an answer's term, and of that times the expected score.
+    fn slopes(&self, answer: Answer, marginals: &[f64]) -> [f64; 2] {
+        let terms = self.terms[self.factors.row(answer)].iter();
+        terms.zip(self.evidence.classes(answer.item)).fold(
+            [0.0; 2],
+            |[level, tilt], (term, class)| {
+                let own = term * marginals[class];
+                [level + own, tilt + own * self.evidence.moments[class].0]
+            },
+        )
     }
 
     /// For each of a person's answers from the `first` on, hands `visit` its place and, for each
@@ -144,21 +163,23 @@ struct Person {
 }
 
 /// The sum of what `add` writes for each person, who comes with evidence tilted by each of `terms`.
+/// The first of those is the residual.
 fn sum_people(
-    (model, parts): (&Model, &[Part]),
+    (model, parts, dispersions): (&Model, &[Part], Option<&[f64]>),
     (terms, len): (&[Term], usize),
     control: &Control,
     add: impl Fn(&[Tilted], &Person, &mut [f64]) + Sync,
 ) -> Result<Vec<f64>> {
     let mut total = vec![0.0; len];
     for part in parts {
-        let (evidence, data) = (Evidence::new(model, part), &*part.1);
+        let (mut evidence, data) = (Evidence::new(model, part), &*part.1);
+        if let Some(dispersions) = dispersions {
+            evidence = evidence.dispersed(dispersions);
+        }
         let tilts: Vec<_> = terms.iter().map(|&term| Tilted::new(&evidence, term)).collect();
         let sums = sum_over(&data.weighted_patterns(), len, control, |patterns, sums| {
             evidence.posteriors(patterns, |at, answers, posterior| {
-                let slopes = |&answer: &Answer| {
-                    evidence.slopes(answer.item, totals(model.design(), data, answer), posterior)
-                };
+                let slopes = |&answer: &Answer| tilts[0].slopes(answer, &posterior.marginals);
                 let person = Person {
                     weight: data.weights()[patterns[at] as usize],
                     answers: answers.to_vec(),
@@ -176,41 +197,92 @@ fn sum_people(
     control.check().map(|()| total)
 }
 
-/// For each pair, and each of `terms`: the people, and the sums of the product and of its square.
-fn pair_sums(model: &Model, parts: &[Part], terms: &[Term], control: &Control) -> Result<Vec<f64>> {
-    let len = n_pairs(model.design())? * terms.len() * 3;
-    sum_people((model, parts), (terms, len), control, |tilts, person, sums| {
-        for (term, tilted) in tilts.iter().enumerate() {
-            tilted.products(person, 1, |at, products| {
-                for &earlier in &person.answers[..at] {
-                    let product = tilted.mean(earlier, products);
-                    let row = pair(person.answers[at].item, earlier.item) * terms.len() + term;
-                    let terms = [1.0, product, product * product];
-                    add_scaled(&mut sums[3 * row..], person.weight, &terms);
-                }
-            });
+/// Hands `visit` the places of each two of a person's answers, the later first, the place of their
+/// pair, and the posterior mean of the product of their terms.
+fn for_each_pair(tilted: &Tilted, person: &Person, mut visit: impl FnMut([usize; 2], usize, f64)) {
+    tilted.products(person, 1, |at, products| {
+        for (other, &earlier) in person.answers[..at].iter().enumerate() {
+            let place = pair(person.answers[at].item, earlier.item);
+            visit([at, other], place, tilted.mean(earlier, products));
         }
-    })
+    });
+}
+
+/// The last of some sums and its variance, after a regression on the others.
+fn unexplained<const N: usize>(mut sums: [f64; N], mut products: [[f64; N]; N]) -> (f64, f64) {
+    let least: [_; N] = std::array::from_fn(|at| (1e-8 * products[at][at]).max(1e-12));
+    for by in 0..N - 1 {
+        let pivot = products[by];
+        for at in (by + 1..N).filter(|_| pivot[by] > least[by]) {
+            sums[at] -= pivot[at] / pivot[by] * sums[by];
+            add_scaled(&mut products[at], -pivot[at] / pivot[by], &pivot);
+        }
+    }
+    (sums[N - 1], products[N - 1][N - 1])
 }
 
 /// Whether the residuals of each pair of items go together, in the order of [`pair`].
 ///
-/// The variance is the larger of the sum of squares and the observed information. The first alone
-/// is too small when double errors are rare, and the second is biased in an adaptive test.
-pub fn pairs(model: &Model, parts: &[Part], control: &Control) -> Result<Vec<Association>> {
-    let sums = pair_sums(model, parts, &[Term::Residual, Term::Square, Term::Variance], control)?;
-    let test = |&[n, sum, squares, _, both_squared, _, _, both_variances, _]: &[f64; 9]| {
-        Association::new(n, sum, squares + (both_variances - both_squared).max(0.0))
+/// Repeated answers to one item may go together by their [`dispersion`], and what a change in either
+/// item's own parameters could explain is taken out. The variance is the sum of squares. A sample
+/// that lacks double errors makes both that and the sum too small, so a negative sum gets the
+/// observed information if that is larger.
+pub(super) fn pairs(model: &Model, parts: &[Part], control: &Control) -> Result<Vec<Association>> {
+    const ITEM: usize = 5;
+    const PAIR: usize = 12;
+    let n = model.design().items.len();
+    let (len, dispersions) =
+        (n * ITEM + n_pairs(n)? * PAIR, dispersion::estimate(model, parts, control)?);
+    let add = |tilts: &[Tilted], person: &Person, sums: &mut [f64]| {
+        let (items, pairs) = sums.split_at_mut(n * ITEM);
+        for (answer, &[a, b]) in person.answers.iter().zip(&person.slopes) {
+            let row = &mut items[answer.item as usize * ITEM..];
+            add_scaled(row, person.weight, &[a, b, a * a, a * b, b * b]);
+        }
+        for_each_pair(&tilts[0], person, |both, place, u| {
+            let [[a, b], [c, d]] = both.map(|at| person.slopes[at]);
+            let terms = [1.0, u, u * u, u * a, u * b, u * c, u * d, a * c, a * d, b * c, b * d];
+            add_scaled(&mut pairs[place * PAIR..], person.weight, &terms);
+        });
+        for (tilted, weight) in tilts[1..].iter().zip([person.weight, -person.weight]) {
+            for_each_pair(tilted, person, |_, place, u| {
+                pairs[(place + 1) * PAIR - 1] += weight * u
+            });
+        }
     };
-    Ok(sums.as_chunks().0.iter().map(test).collect())
+    let terms = [Term::Residual, Term::Variance, Term::Square];
+    let sums = sum_people((model, parts, Some(&dispersions)), (&terms, len), control, add)?;
+    let (items, pairs) = sums.split_at(n * ITEM);
+    let (items, pairs) = (items.as_chunks::<ITEM>().0, pairs.as_chunks::<PAIR>().0);
+    let test = |((later, earlier), pair): ((usize, usize), &[f64; PAIR])| {
+        let ([a, b, aa, ab, bb], [c, d, cc, cd, dd]) = (items[later], items[earlier]);
+        let [n, u, uu, ua, ub, uc, ud, ac, ad, bc, bd, lacking] = *pair;
+        let products = [
+            [aa, ab, ac, ad, ua],
+            [ab, bb, bc, bd, ub],
+            [ac, bc, cc, cd, uc],
+            [ad, bd, cd, dd, ud],
+            [ua, ub, uc, ud, uu],
+        ];
+        let (sum, variance) = unexplained([a, b, c, d, u], products);
+        let guard = if sum < 0.0 { lacking.max(0.0) } else { 0.0 };
+        let test = Association::new(n, sum, variance + guard).test;
+        Association { test, ..Association::new(n, u, 0.0) }
+    };
+    let order = (0..n).flat_map(|later| (0..later).map(move |earlier| (later, earlier)));
+    Ok(order.zip(pairs).map(test).collect())
 }
 
-/// The generalised dimensionality discrepancy: the mean absolute covariance of the residuals, over
-/// the pairs that someone answered.
-pub(super) fn dimensionality(model: &Model, parts: &[Part], control: &Control) -> Result<f64> {
-    let sums = pair_sums(model, parts, &[Term::Residual], control)?;
-    let answered = sums.chunks(3).filter(|sums| sums[0] > 0.0);
-    Ok(answered.clone().map(|sums| sums[1].abs() / sums[0]).sum::<f64>() / answered.count() as f64)
+/// For each pair that someone answered, the covariance of the residuals under the model itself.
+pub(super) fn covariances(model: &Model, parts: &[Part], control: &Control) -> Result<Vec<f64>> {
+    let len = 2 * n_pairs(model.design().items.len())?;
+    let add = |tilts: &[Tilted], person: &Person, sums: &mut [f64]| {
+        for_each_pair(&tilts[0], person, |_, place, u| {
+            add_scaled(&mut sums[2 * place..], person.weight, &[1.0, u]);
+        });
+    };
+    let sums = sum_people((model, parts, None), (&[Term::Residual], len), control, add)?;
+    Ok(sums.chunks(2).filter(|sums| sums[0] > 0.0).map(|sums| sums[1] / sums[0]).collect())
 }
 
 /// Whether each item's residual goes with the score that the state promises on the other items.
@@ -218,7 +290,7 @@ pub(super) fn dimensionality(model: &Model, parts: &[Part], control: &Control) -
 ///
 /// Where errors are rare, a sample can lack the very answers that make up the variance. So that of
 /// half a stray answer is added, by a person whose promise is as far from the mean as is typical.
-pub fn items(model: &Model, parts: &[Part], control: &Control) -> Result<Vec<Association>> {
+pub(super) fn items(model: &Model, parts: &[Part], control: &Control) -> Result<Vec<Association>> {
     const WIDTH: usize = 12;
     let n = model.design().items.len();
     let add = |tilts: &[Tilted], person: &Person, sums: &mut [f64]| {
@@ -236,7 +308,7 @@ pub fn items(model: &Model, parts: &[Part], control: &Control) -> Result<Vec<Ass
             add_scaled(&mut sums[item as usize * WIDTH..], person.weight, &terms);
         });
     };
-    let sums = sum_people((model, parts), (&[Term::Residual], n * WIDTH), control, add)?;
+    let sums = sum_people((model, parts, None), (&[Term::Residual], n * WIDTH), control, add)?;
     let test = |&[n, t, a, b, p, tt, ta, tb, aa, ab, bb, pp]: &[f64; WIDTH]| {
         let explained = |by| inverse_form([aa, ab, bb], [ta, tb], by).0;
         let variance = tt - explained([ta, tb]);

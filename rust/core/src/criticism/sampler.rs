@@ -13,8 +13,7 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use super::unconstrained::Unconstrained;
-use crate::fit::{EStep, Objective};
-use crate::model::Model;
+use crate::fit::{EStep, Objective, Problem};
 use crate::parameters::Reduced;
 use crate::runtime::{Control, Random, random};
 use crate::{Error, Result, add_scaled, error::fail};
@@ -40,8 +39,8 @@ pub struct Options {
     pub target_accept: f64,
     /// The parameter of the Dirichlet priors, if not chosen by the number of shares.
     pub concentration: Option<f64>,
-    /// The fit's smoothing.
-    pub smoothing: f64,
+    /// Whether to leave the answers out, and so draw from the prior.
+    pub prior: bool,
     /// Seeds the chains.
     pub seed: u64,
 }
@@ -60,7 +59,7 @@ pub struct Draw {
 }
 
 /// No data at all, under which the posterior is the prior.
-pub struct Nobody;
+struct Nobody;
 
 impl EStep for Nobody {
     fn expect(&self, cells: &[f64], _: &Control) -> Result<(f64, Vec<f64>)> {
@@ -154,25 +153,30 @@ fn chain(density: Density, reduced: &Reduced, options: &Options, index: u64) -> 
     Ok(draws)
 }
 
-/// The draws of each chain in turn. The chains start around the values of `model`, and keep to the
-/// `reduced` space of its fit.
+/// The draws of each chain in turn, for `problems` that share no parameter. Each comes with the
+/// positions of its parameters among `values`, around which the chains start.
 pub fn sample(
-    model: &Model,
-    reduced: &Reduced,
-    data: &dyn EStep,
+    problems: &[(&Problem, &[usize])],
+    values: &[f64],
     options: &Options,
     control: &Control,
 ) -> Result<Vec<Draw>> {
-    let (space, &Options { draws, tune, chains, .. }) = (&reduced.space, options);
-    if space.dimension() == 0 {
+    let &Options { draws, tune, chains, .. } = options;
+    let fits = |(problem, places): &(&Problem, &[usize])| {
+        places.len() == problem.reduced().places.len() && places.iter().all(|&at| at < values.len())
+    };
+    if !problems.iter().all(fits) {
+        fail!(Model, "these {} values are not those of the fitted model", values.len());
+    }
+    if problems.iter().all(|(problem, _)| problem.reduced().space.dimension() == 0) {
         fail!(Model, "every parameter is fixed, so there is nothing to draw");
     }
-    if draws.max(tune).saturating_mul(chains).saturating_mul(model.values().len()) > MAX_VALUES {
+    if draws.max(tune).saturating_mul(chains).saturating_mul(values.len()) > MAX_VALUES {
         fail!(
             TooLarge,
             "{chains} chains of {} draws of {} parameters pass the limit of {MAX_VALUES} values",
             draws.max(tune),
-            model.values().len()
+            values.len()
         );
     }
     if !(options.target_accept > 0.0 && options.target_accept < 1.0) {
@@ -181,14 +185,46 @@ pub fn sample(
     if let Some(given) = options.concentration.filter(|given| !(0.01..=1e9).contains(given)) {
         fail!(Model, "concentration must be from 0.01 to 1e9, got {given}");
     }
+    let block = |(index, &(problem, places)): (usize, &(&Problem, &[usize]))| {
+        let own: Vec<_> = places.iter().map(|&at| values[at]).collect();
+        sample_one(problem, &own, (options, (index * chains) as u64), control)
+    };
+    let found = problems.par_iter().enumerate().map(block).collect::<Result<Vec<_>>>()?;
+    let empty = Draw { values: values.to_vec(), log_likelihood: 0.0, diverging: false, n_steps: 0 };
+    let mut all = vec![empty; chains * draws];
+    for ((_, places), own) in problems.iter().zip(found) {
+        for (whole, part) in all.iter_mut().zip(own) {
+            places.iter().zip(part.values).for_each(|(&at, value)| whole.values[at] = value);
+            whole.log_likelihood += part.log_likelihood;
+            whole.diverging |= part.diverging;
+            whole.n_steps += part.n_steps;
+        }
+    }
+    Ok(all)
+}
+
+/// The draws of one problem, whose chains take the random streams from `stream` on.
+fn sample_one(
+    problem: &Problem,
+    values: &[f64],
+    (options, stream): (&Options, u64),
+    control: &Control,
+) -> Result<Vec<Draw>> {
+    let (reduced, fitted) = (problem.reduced(), problem.objective(control));
+    let (space, data) = (&reduced.space, if options.prior { &Nobody } else { fitted.data });
     let mut pseudo_counts = space.weak_counts(&space.centre(), [0.0, 2.0]);
-    add_scaled(&mut pseudo_counts, 1.0, &model.design().pseudo_counts);
-    add_scaled(&mut pseudo_counts, options.smoothing, &space.unit_counts());
-    let map = Unconstrained::new(space, reduced.reduce(model.values()), |n| {
+    add_scaled(&mut pseudo_counts, 1.0, fitted.pseudo_counts);
+    let objective = Objective { data, pseudo_counts: &pseudo_counts, ..fitted };
+    if space.dimension() == 0 {
+        let log_likelihood = objective.evaluate(reduced.reduce(values))?.log_likelihood;
+        let draw = Draw { values: values.to_vec(), log_likelihood, diverging: false, n_steps: 0 };
+        return Ok(vec![draw; options.chains * options.draws]);
+    }
+    let map = Unconstrained::new(space, reduced.reduce(values), |n| {
         options.concentration.unwrap_or((PRIOR_PEOPLE / n as f64).clamp(LEAST_CONCENTRATION, 1.0))
     });
-    let objective = Objective { space, data, pseudo_counts: &pseudo_counts, control };
-    let density = Density { objective, map: &map };
-    let all = (0..chains as u64).into_par_iter().map(|at| chain(density, reduced, options, at));
+    let (density, streams) =
+        (Density { objective, map: &map }, stream..stream + options.chains as u64);
+    let all = streams.into_par_iter().map(|at| chain(density, reduced, options, at));
     Ok(all.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::parameters::{Chance, Chart, RATE_FLOOR, Role, Space};
+use crate::parameters::{Chance, RATE_FLOOR, Role, Space};
 
 /// No share is smaller, so that a gradient can be divided by it.
 const LEAST_SHARE: f64 = 1e-200;
@@ -55,40 +55,20 @@ fn sign(chance: Chance) -> f64 {
     if chance.complement { -1.0 } else { 1.0 }
 }
 
-/// A space's orders as `(lower, higher)`, the lowest first. They are all tight when every rate is a
-/// half, and raising a rate then shows whether it appears as itself or as its complement.
-fn orders(space: &Space) -> Vec<(Chance, Chance)> {
-    let mut values = vec![0.5; space.parameters().len()];
-    let pairs = space.tight_orders(&values);
-    let mut chance = |rate: usize, pair: (usize, usize)| {
-        values[rate] = 0.75;
-        let is_tight = space.tight_orders(&values).contains(&pair);
-        values[rate] = 0.5;
-        Chance { rate, complement: is_tight == (rate == pair.1) }
-    };
-    pairs.into_iter().map(|pair| (chance(pair.0, pair), chance(pair.1, pair))).collect()
-}
-
 impl<'a> Unconstrained<'a> {
     /// The coordinates of `space`, whose fixed parameters are as in `start`. A distribution of `n`
     /// shares has a symmetric Dirichlet prior with the parameter `concentration(n)`.
     pub fn new(space: &'a Space, start: Vec<f64>, concentration: impl Fn(usize) -> f64) -> Self {
-        let (parameters, mut simplices) = (space.parameters(), Vec::new());
-        let mut left = parameters.iter().filter(|parameter| parameter.role == Role::Share).count();
-        let mut distributions = (0..).map(|at| space.shares(at));
-        while let Some(shares) = (left > 0).then(|| distributions.next()).flatten() {
-            left -= shares.len();
-            if !parameters[shares.start].is_fixed() {
-                simplices.push(Simplex {
-                    reference: shares.start + crate::arg_max(start[shares.clone()].iter().copied()),
-                    concentration: concentration(shares.len()),
-                    shares,
-                });
-            }
-        }
+        let simplex = |shares: Range<usize>| Simplex {
+            reference: shares.start + crate::arg_max(start[shares.clone()].iter().copied()),
+            concentration: concentration(shares.len()),
+            shares,
+        };
+        let (parameters, simplices) =
+            (space.parameters(), space.free_shares().map(simplex).collect());
         let mut chances: Vec<_> =
             (0..start.len()).map(|rate| (0, Chance { rate, complement: false }, vec![])).collect();
-        for (rank, (lower, higher)) in orders(space).into_iter().enumerate() {
+        for (rank, (lower, higher)) in space.ordered_chances().enumerate() {
             chances[lower.rate].1 = lower;
             let own = &mut chances[higher.rate];
             (own.0, own.1) = (rank + 1, higher);
@@ -164,13 +144,7 @@ impl<'a> Unconstrained<'a> {
     /// Returns the logarithm of the Jacobian times the Dirichlet priors at `point`, whose `values`
     /// gave `counts`. Writes the gradient of that plus the log-likelihood.
     pub fn density(&self, point: &[f64], values: &[f64], counts: &[f64], out: &mut [f64]) -> f64 {
-        // A chart turns counts into a velocity: each parameter's slope times its squared speed,
-        // and for a share the gap between its count and its expected count, over their total.
-        let chart = Chart::new(self.space, values, counts);
-        let velocity = chart.velocity(&chart.gradient(&chart.origin, values, counts));
-        let speed = chart.velocity(&vec![1.0; chart.origin.len()]);
-        let slope = |(v, speed): (&f64, &f64)| if *speed == 0.0 { 0.0 } else { v / speed / speed };
-        let mut slopes: Vec<_> = velocity.iter().zip(&speed).map(slope).collect();
+        let mut slopes = self.space.gradient(values, counts);
         let mut log_density = 0.0;
         for (at, interval) in self.intervals.iter().enumerate().rev() {
             let ((floor, setter), share) = (interval.floor(values), logistic(point[at]));
@@ -182,14 +156,12 @@ impl<'a> Unconstrained<'a> {
                 slopes[setter.rate] += sign(setter) * (slope * rest - 1.0 / room);
             }
         }
-        let exposure = self.space.exposure(values, counts);
         let mut rest = out[self.intervals.len()..].iter_mut();
         for simplex in &self.simplices {
             let (shares, weight) = (&values[simplex.shares.clone()], simplex.concentration);
             log_density += weight * shares.iter().map(|share| share.ln()).sum::<f64>();
             for (at, out) in simplex.others().zip(&mut rest) {
-                *out =
-                    velocity[at] * exposure[at] + weight * (1.0 - shares.len() as f64 * values[at]);
+                *out = slopes[at] * values[at] + weight * (1.0 - shares.len() as f64 * values[at]);
             }
         }
         log_density

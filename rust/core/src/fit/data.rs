@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rand::RngExt;
+use rand::seq::SliceRandom;
 use rand_distr::Binomial;
 
 use super::{EStep, Setup};
@@ -156,24 +157,38 @@ impl EStep for Data {
     }
 
     fn folds(&self, n: usize, random: &mut Random) -> Result<Vec<[Box<dyn EStep>; 2]>> {
-        let mut deal = |&weight: &f64| {
-            let mut dealt = multinomial(weight as u64, &vec![1.0; n], random);
-            dealt[random.random_range(0..n)] += weight.fract();
-            dealt
-        };
-        let dealt: Vec<Vec<_>> =
-            self.parts().map(|(_, data)| data.weights().iter().map(&mut deal).collect()).collect();
+        let dealt = self.parts().map(|(_, data)| deal(data.weights(), n, random));
+        let dealt = dealt.collect::<Result<Vec<_>>>()?;
         let side = |fold: usize, own: bool| -> Result<Box<dyn EStep>> {
-            let weight = |dealt: &Vec<f64>| {
-                (0..n).filter(|&at| (at == fold) == own).map(|at| dealt[at]).sum()
-            };
+            let weight =
+                |dealt: &[f64]| (0..n).filter(|&at| (at == fold) == own).map(|at| dealt[at]).sum();
             let parts = self.parts().zip(&dealt).map(|((group, data), dealt)| {
-                (group, Arc::new(data.reweighted(dealt.iter().map(weight).collect())))
+                (group, Arc::new(data.reweighted(dealt.chunks(n).map(weight).collect())))
             });
             Ok(Box::new(Self::new(&self.design, parts)?))
         };
         (0..n).map(|fold| Ok([side(fold, false)?, side(fold, true)?])).collect()
     }
+}
+
+/// For each of `weights`, its part in each of `n` random folds. A weight that stands for several
+/// people is shared out. If none does, the folds are of even size.
+pub fn deal(weights: &[f64], n: usize, random: &mut Random) -> Result<Vec<f64>> {
+    if n == 0 {
+        fail!(Model, "people cannot be dealt into 0 folds");
+    }
+    let mut dealt = vec![0.0; weights.len() * n];
+    if weights.iter().all(|&weight| weight <= 1.0) {
+        let mut people: Vec<_> = (0..weights.len()).filter(|&at| weights[at] > 0.0).collect();
+        people.shuffle(random);
+        people.iter().enumerate().for_each(|(turn, &at)| dealt[at * n + turn % n] = weights[at]);
+        return Ok(dealt);
+    }
+    for (own, &weight) in dealt.chunks_mut(n).zip(weights) {
+        own.copy_from_slice(&multinomial(weight as u64, &vec![1.0; n], random));
+        own[random.random_range(0..n)] += weight.fract();
+    }
+    Ok(dealt)
 }
 
 /// The frequencies of `n` draws in proportion to `weights`.

@@ -12,7 +12,7 @@ mod uncertainty;
 use std::sync::Arc;
 
 pub(crate) use data::multinomial;
-pub use data::{Data, Discrepancy};
+pub use data::{Data, Discrepancy, deal};
 pub use optimiser::{Climb, Limits, Objective, Point};
 pub use starts::{Optimum, Options};
 pub(crate) use uncertainty::eigen;
@@ -103,7 +103,7 @@ impl Problem {
         &self.reduced
     }
 
-    fn objective<'a>(&'a self, control: &'a Control) -> Objective<'a> {
+    pub(crate) fn objective<'a>(&'a self, control: &'a Control) -> Objective<'a> {
         Objective {
             space: &self.reduced.space,
             data: &*self.data,

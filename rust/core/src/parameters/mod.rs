@@ -345,6 +345,21 @@ impl Space {
         broken
     }
 
+    /// Each order as its lower and its higher chance, the lowest first.
+    pub fn ordered_chances(&self) -> impl Iterator<Item = (Chance, Chance)> {
+        self.orders.iter().map(|order| (order.lower, order.higher))
+    }
+
+    /// The positions of the shares of each distribution that is estimated.
+    pub fn free_shares(&self) -> impl Iterator<Item = Range<usize>> {
+        self.free_distributions().map(|row| row.shares.clone())
+    }
+
+    /// The derivative of the log-likelihood by each parameter. For a share, that along the simplex.
+    pub fn gradient(&self, values: &[f64], counts: &[f64]) -> Vec<f64> {
+        self.slopes(values, counts).gradient
+    }
+
     /// The pairs of rates whose order holds with nothing to spare.
     pub fn tight_orders(&self, values: &[f64]) -> Vec<(usize, usize)> {
         let tight =

@@ -74,6 +74,11 @@ impl Blocks {
         merge(self.0.iter().map(|block| &block.parameters).zip(parts))
     }
 
+    /// Each problem, and the positions of its parameters in the whole.
+    pub fn problems(&self) -> impl Iterator<Item = (&Problem, &[usize])> {
+        self.0.iter().map(|block| (&block.problem, &block.parameters[..]))
+    }
+
     /// The number of free parameters.
     pub fn dimension(&self) -> usize {
         self.0.iter().map(|block| block.problem.reduced().space.dimension()).sum()

@@ -29,7 +29,7 @@ pub struct Log<'a> {
 
 /// A row's place in time. Ties keep the order of the log.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Event {
+pub(crate) struct Event {
     pub person: u32,
     pub order: i64,
     pub row: u32,
@@ -65,7 +65,7 @@ impl Log<'_> {
     }
 
     /// Some rows by person, and by time for each person.
-    pub(super) fn events(&self, rows: impl Iterator<Item = u32>) -> Vec<Event> {
+    pub(crate) fn events(&self, rows: impl Iterator<Item = u32>) -> Vec<Event> {
         let event = |row: u32| Event {
             person: self.person[row as usize],
             order: self.order.get(row as usize).copied().unwrap_or(row.into()),

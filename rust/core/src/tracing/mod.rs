@@ -6,10 +6,12 @@
 
 mod blocks;
 pub mod chain;
+mod forecast;
 mod log;
 pub mod skills;
 
 pub use blocks::Blocks;
+pub use forecast::{Forecaster, Forecasts};
 pub use log::Log;
 
 use crate::fit::EStep;

@@ -5,6 +5,7 @@
 //! are expected counts of cells, and the one optimiser fits any such chain.
 
 mod data;
+mod forecast;
 mod network;
 mod pass;
 mod report;
@@ -148,6 +149,7 @@ struct Design {
 }
 
 /// A chain with values for its parameters.
+#[derive(Clone)]
 pub struct Model {
     design: Arc<Design>,
     values: Vec<f64>,

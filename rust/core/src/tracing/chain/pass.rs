@@ -9,6 +9,7 @@ use crate::{Result, error::fail};
 const MAX_KEPT: usize = 1 << 26;
 
 /// The cells and each move's weights, in the representation of some lanes.
+#[derive(Clone)]
 pub(super) struct Tables {
     cells: Vec<f64>,
     pub weights: Vec<Vec<f64>>,

@@ -65,7 +65,7 @@ impl Model {
         Ok(report)
     }
 
-    fn logs(&self, chain: &Chain) -> &Tables {
+    pub(super) fn logs(&self, chain: &Chain) -> &Tables {
         self.live.get_or_init(|| Tables::new(Single::<true>, chain, &self.cells))
     }
 

@@ -7,7 +7,7 @@ use super::{Model, Spec, Step};
 use crate::engine::lanes::{Lanes, Single};
 use crate::runtime::{Control, draw, random};
 use crate::tracing::log::{Column, Event, entry};
-use crate::tracing::{FLOOR, Log, impossible, impossible_answer};
+use crate::tracing::{FLOOR, Forecaster, Forecasts, Log, impossible, impossible_answer};
 use crate::{Result, error::fail};
 
 /// One row of a log, by positions in the model.
@@ -226,5 +226,31 @@ impl Model {
             }
         }
         Ok((answers, states))
+    }
+}
+
+impl Forecaster for Model {
+    fn forecasts(&self, log: &Log, control: &Control) -> Result<Forecasts> {
+        let (spec, chances) = (self.spec(), Column::zeros(2 * log.person.len()));
+        self.walk(log, false, control, |skill, events, path| {
+            for (event, [no, yes]) in events.iter().zip(&path.before) {
+                let table =
+                    &self.cells(skill)[spec.shows(entry(log.item, event.row), 0) as usize..];
+                for answer in 0..2 {
+                    let chance = no * table[answer] + yes * table[answer + 2];
+                    chances.set(2 * event.row as usize + answer, chance);
+                }
+            }
+        })?;
+        let (categories, items) = (vec![2; spec.skills.len()], log.skill.to_vec());
+        Ok(Forecasts { categories, items, chances: chances.finish(), width: 2 })
+    }
+
+    fn answers(&self, log: &Log, seed: u64) -> Result<Vec<i8>> {
+        Ok(self.simulate(log, seed)?.0)
+    }
+
+    fn at(&self, values: Vec<f64>) -> Result<Self> {
+        self.with_values(values)
     }
 }

@@ -170,6 +170,7 @@ struct Design {
 }
 
 /// Knowledge tracing with values for its parameters.
+#[derive(Clone)]
 pub struct Model {
     design: Arc<Design>,
     values: Vec<f64>,
