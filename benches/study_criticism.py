@@ -133,7 +133,9 @@ def rates(kind, fault, seed, with_draws):
             table = check(fit)
             yield f"{check.__name__}: {name} flagged", table.filter(is_planted)["flagged"].any()
             false = table.filter(~is_planted)["flagged"].sum() / max(table["flagged"].sum(), 1)
-            yield f"{check.__name__}: share of flags elsewhere", false
+            if fault != "item" or kind not in ("fixed", "mastery"):  # There it is in every skill.
+                yield f"{check.__name__}: share of flags elsewhere", false
+                yield f"{check.__name__}: {name} first", table.head(1).filter(is_planted).height
     if fault in ("none", "people"):
         table = ls.check_people(
             fit, selection=selection, n=39 if kind in LEARNING else 199, seed=seed

@@ -96,20 +96,52 @@ def test_partial_credit_and_chained_tasks_match_the_networks_posterior():
         assert row["log_loss"] == pytest.approx(-np.log(chances[level]))
 
 
-def test_pair_and_item_tests_match_sums_over_states():
+def dispersed_twin(model, log):
+    """Posteriors and scaled residuals, people by states by items, under fitted Pólya urns."""
+    n, x = np.zeros((2, log["person"].max() + 1, len(ITEMS), 1))
+    places = log["person"].to_numpy(), [ITEMS.index(item) for item in log["item"]], 0
+    np.add.at(n, places, 1)
+    np.add.at(x, places, log["correct"].to_numpy())
+    means, grid = np.c_[model.guess, 1 - model.slip], np.r_[0, 0.02 * 1.5 ** np.arange(14)]
+    logs = [stats.betabinom.logpmf(x, n, means / one, (1 - means) / one) for one in grid[1:]]
+    logs, chosen = np.array([stats.binom.logpmf(x, n, means), *logs]), np.zeros((5, 2), int)
+    by_state = (..., np.arange(5), STATES.astype(int))
+    for step in range(9):
+        own = np.take_along_axis(logs, chosen[None, None], axis=0)[0]
+        posterior = model.state_probabilities() * np.exp(own[by_state].sum(axis=2))
+        posterior /= posterior.sum(axis=1, keepdims=True)
+        profiles = (logs * np.dstack([posterior @ ~STATES, posterior @ STATES])).sum(axis=1)
+        if step < 8:
+            chosen = profiles.argmax(axis=0) * (profiles.max(axis=0) > profiles[0] + 2)
+    dispersion = grid[chosen]
+    inflation = (1 + dispersion * n) / (1 + dispersion)
+    scale = np.sqrt((dispersion + 0.02) / (dispersion.max(axis=1)[:, None] + 0.02)) / inflation
+    residual, variance = scale * (x - n * means), scale**2 * inflation * n * means * (1 - means)
+    return posterior, residual[by_state], variance[by_state], n[..., 0] > 0, dispersion.any()
+
+
+@pytest.mark.parametrize("misreaders", [0, 150])
+def test_pair_tests_match_sums_over_states(misreaders):
+    misread = (pl.col("person") < misreaders) & pl.col("item").is_in(["a", "d"])
+    log = ragged_log(BLIM, 500, 2).with_columns(pl.col("correct") & ~misread)
+    posterior, residual, variance, answered, is_dispersed = dispersed_twin(BLIM, log)
+    assert is_dispersed == (misreaders > 0)
+    weighted, right = posterior[..., None] * residual, np.where(STATES, 1 - BLIM.slip, BLIM.guess)
+    for row in ls.check_pairs(BLIM, ls.Responses.from_long(log)).iter_rows(named=True):
+        both = [ITEMS.index(row["item"]), ITEMS.index(row["other"])]
+        product, n = residual[..., both].prod(axis=2), answered[:, both].all(axis=1).sum()
+        u = (posterior * product).sum(axis=1)
+        assert (row["n"], row["covariance"]) == pytest.approx((n, u.sum() / n))
+        slopes = np.c_[weighted.sum(axis=1)[:, both], (weighted * right).sum(axis=1)[:, both]]
+        rest = u - slopes @ np.linalg.solve(slopes.T @ slopes + np.eye(4), slopes.T @ u)
+        lacking = (posterior * (variance[..., both].prod(axis=2) - product**2)).sum()
+        guard = max(lacking, 0) * (rest.sum() < 0)
+        assert row["z"] == pytest.approx(rest.sum() / np.sqrt(rest @ u + guard + 0.02))
+
+
+def test_item_tests_match_sums_over_states():
     log = ragged_log(BLIM, 150, 2)
     twin, responses = Twin(BLIM, log), ls.Responses.from_long(log)
-    variance = twin.right * (1 - twin.right)
-    for row in ls.check_pairs(BLIM, responses).iter_rows(named=True):
-        i, j, terms = ITEMS.index(row["item"]), ITEMS.index(row["other"]), []
-        for answers in twin.people:
-            if times := np.prod([sum(own == at for own, _ in answers) for at in (i, j)]):
-                product = twin.residual(answers, i) * twin.residual(answers, j)
-                gap = times * variance[:, i] * variance[:, j] - product**2
-                terms.append(twin.posterior(answers) @ np.array([product, gap]).T)
-        u, gap = np.array(terms).T
-        assert (row["n"], row["covariance"]) == pytest.approx((len(u), u.mean()))
-        assert row["z"] == pytest.approx(u.sum() / np.sqrt(u @ u + max(gap.sum(), 0)))
     table = ls.check_items(BLIM, responses)
     for row in table.iter_rows(named=True):
         i = ITEMS.index(row["item"])
@@ -180,6 +212,7 @@ def test_rare_errors_raise_few_false_alarms():
         tables = (
             ls.check_instances(model, ls.Responses.from_long(log, instance="instance")),
             ls.check_items(few),
+            ls.check_pairs(few),
         )
         flags.append([table["flagged"].any() for table in tables])
     assert np.sum(flags, axis=0).max() <= 4

@@ -79,6 +79,20 @@ def test_draws_keep_ties_and_give_a_dic_near_the_aic(draws):
     assert np.array_equal(ls.sample_posterior(draws.fit, threads=1, **QUICK).values, draws.values)
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_arviz_reads_the_draws_and_agrees_with_the_diagnostics(draws):
+    import arviz
+
+    data, ours = draws.to_arviz(log_likelihood=True), draws.summary()
+    theirs = arviz.summary(data, round_to="none").loc[list(draws.names)]
+    for name, tolerance in (("mean", 1e-9), ("r_hat", 1e-3), ("ess_bulk", 0.1)):
+        assert np.allclose(theirs[name], ours[name], rtol=tolerance)
+    assert np.allclose(data.log_likelihood["answers"].sum("person"), draws.log_likelihood)
+    loo = arviz.loo(data)
+    elpd = loo.elpd_loo if hasattr(loo, "elpd_loo") else loo.elpd
+    assert -2 * elpd == pytest.approx(draws.dic, abs=2)
+
+
 def test_diagnostics_see_autocorrelation_and_chains_that_disagree(draws):
     chains = np.random.default_rng(4).normal(size=(3, 4, 4000))
     for at in range(1, 4000):

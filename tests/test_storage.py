@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import learnspace as ls
@@ -23,6 +24,35 @@ def test_version_1_opens():
     test = ls.Assessment.from_json(blim, (DATA / "assessment-v1.json").read_text())
     assert test.next_question().instance == "3-1"
     assert test.mastery()[0] == pytest.approx(0.6 * 0.9 / (0.6 * 0.9 + 0.4 * 0.15))
+
+
+PRACTICE = {"person": 0, "correct": [1, 0, 1]}
+#: For each model of learning: a log, and the chances that the first version gave its rows.
+FORECASTS = {
+    "knowledge-tracing": (
+        {
+            "skill": ["add", "add", "divide"],
+            "item": list("pqr"),
+            "kind": ["drill", "video", "drill"],
+            "group": "x",
+        },
+        [0.440005015109, 0.709438697142, 0.325061529898],
+    ),
+    "structure-tracing": (
+        {"item": ["add", "divide", "divide"]},
+        [0.525, 0.372857142857, 0.343778473804],
+    ),
+    "dynamic-network": ({"item": list("prr")}, [0.5, 0.4916, 0.395516915814]),
+}
+
+
+@pytest.mark.parametrize("kind", FORECASTS)
+def test_version_1_of_a_model_of_learning_opens(kind):
+    path, (columns, chances) = DATA / f"{kind}-v1.json", FORECASTS[kind]
+    model = ls.load(path)
+    found = model.predict(pl.DataFrame(PRACTICE | columns))["chance"]
+    assert found.to_list() == pytest.approx(chances, abs=1e-11)
+    assert model.to_json() == path.read_text()
 
 
 @pytest.mark.parametrize("name", ["blim-v1.json", "network-v1.json"])

@@ -17,6 +17,10 @@ use crate::{Result, add_scaled, error::fail};
 pub const MAX_PAIRED: usize = 2500;
 /// With fewer people than this, a normal distribution says too little about a sum.
 pub const FEWEST: f64 = 30.0;
+/// One stray answer's worth of ridge. Without it, a few errors could explain all of a variance.
+const RIDGE: f64 = 1.0;
+/// Added to the variance of a pair, so that many tiny products of one sign are no evidence.
+const STRAY: f64 = 0.02;
 
 /// The test of one item or pair.
 #[derive(Debug, Clone, Copy)]
@@ -208,14 +212,14 @@ fn for_each_pair(tilted: &Tilted, person: &Person, mut visit: impl FnMut([usize;
     });
 }
 
-/// The last of some sums and its variance, after a regression on the others.
+/// The last of some sums and its variance, after a ridge regression on the others.
 fn unexplained<const N: usize>(mut sums: [f64; N], mut products: [[f64; N]; N]) -> (f64, f64) {
-    let least: [_; N] = std::array::from_fn(|at| (1e-8 * products[at][at]).max(1e-12));
     for by in 0..N - 1 {
-        let pivot = products[by];
-        for at in (by + 1..N).filter(|_| pivot[by] > least[by]) {
-            sums[at] -= pivot[at] / pivot[by] * sums[by];
-            add_scaled(&mut products[at], -pivot[at] / pivot[by], &pivot);
+        let row = products[by];
+        for at in by + 1..N {
+            let slope = row[at] / (row[by] + RIDGE);
+            sums[at] -= slope * sums[by];
+            add_scaled(&mut products[at], -slope, &row);
         }
     }
     (sums[N - 1], products[N - 1][N - 1])
@@ -266,7 +270,7 @@ pub(super) fn pairs(model: &Model, parts: &[Part], control: &Control) -> Result<
         ];
         let (sum, variance) = unexplained([a, b, c, d, u], products);
         let guard = if sum < 0.0 { lacking.max(0.0) } else { 0.0 };
-        let test = Association::new(n, sum, variance + guard).test;
+        let test = Association::new(n, sum, variance + guard + STRAY).test.filter(|_| uu > 1e-9);
         Association { test, ..Association::new(n, u, 0.0) }
     };
     let order = (0..n).flat_map(|later| (0..later).map(move |earlier| (later, earlier)));
