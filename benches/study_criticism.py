@@ -93,10 +93,7 @@ def practice(kind, fault, seed):
             chance[:CARELESS] = 0.5
         right, asked = random.random(PEOPLE) < chance, (streak[:, at] < 3) | (kind == "fixed")
         streak[asked, at] = ((streak[:, at] + 1) * right)[asked]
-        if is_chain:
-            learn = 0.2 * known[:, :at].all(axis=1)
-        else:
-            learn = 0.2 * shift[:, 0]
+        learn = 0.2 * known[:, :at].all(axis=1) if is_chain else 0.2 * shift[:, 0]
         known[:, at] |= asked & (random.random(PEOPLE) < learn)
         row = pl.DataFrame({"person": np.arange(PEOPLE), "instance": instance, "correct": right})
         rows.append(row.with_columns(order=order, item=pl.lit(SKILLS[at])).filter(asked))

@@ -177,8 +177,9 @@ class History(Case):
     def __init__(self, model: ModelOverTime, responses: Responses, threads: int | None) -> None:
         super().__init__(responses, threads)
         self._model = model = model._completed(responses)
-        self.items, is_tagged = model._checked, log_of(responses).is_tag is not None
-        self.core = model._native.case(model._columns(responses), is_tagged, self.run)
+        columns, is_tag = model._columns(responses), log_of(responses).is_tag
+        counts_twice = is_tag is not None and bool((columns.answer[is_tag] >= 0).any())
+        self.items, self.core = model._checked, model._native.case(columns, counts_twice, self.run)
 
     def selection(self, selection: Selection) -> _core.Selection:
         _check_selection(selection)
