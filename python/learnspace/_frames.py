@@ -237,7 +237,7 @@ def _plain_categories(table: pl.DataFrame, levels: Sequence[str]) -> Codes | Non
     if not (((codes == values) & (codes.view(np.uint8) < n)) | is_missing).all():
         return None
     codes |= -is_missing.view(np.int8)
-    return cast(Codes, codes)
+    return codes
 
 
 def all_categories(table: pl.DataFrame, levels: Sequence[str] = BINARY) -> Iterable[Codes]:

@@ -13,7 +13,7 @@ mod uncertainty;
 use std::sync::Arc;
 
 pub(crate) use data::multinomial;
-pub use data::{Data, Discrepancy};
+pub use data::{Data, Discrepancy, deal};
 pub use information::Products;
 pub use optimiser::{Climb, Limits, Objective, Point};
 pub use starts::{Optimum, Options};
@@ -121,7 +121,7 @@ impl Problem {
         &self.reduced
     }
 
-    fn objective<'a>(&'a self, control: &'a Control) -> Objective<'a> {
+    pub(crate) fn objective<'a>(&'a self, control: &'a Control) -> Objective<'a> {
         Objective {
             space: &self.reduced.space,
             data: &*self.data,
