@@ -173,7 +173,7 @@ def test_a_large_structure_is_fitted_with_levels_from_a_log():
         0.1,
         0.1,
         pytest.approx(0.75),
-        "slip unanswered, guess unanswered, learn_logit unanswered",
+        "slip unanswered, guess unanswered, learn unanswered",
     )
     assert fit.g2 is None and fit.df is None and "missing" in fit.g2_reason
 

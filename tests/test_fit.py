@@ -108,7 +108,7 @@ def test_parameters_can_be_fixed_bounded_and_tied():
         ({"starts": 0}, "starts"),
         ({"threads": 0}, "threads"),
         ({"smoothing": -1}, "smoothing"),
-        ({"tol": float("nan")}, "settings"),
+        ({"tol": float("nan")}, "tol must be a number"),
         ({"method": "bayes"}, "method"),
     ],
 )

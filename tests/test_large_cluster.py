@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import learnspace as ls
-from learnspace import cluster
+from learnspace.cluster import partitioned as cluster
 
 distributed = pytest.importorskip("distributed")
 
@@ -126,3 +126,8 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(ImportError, match="pip install distributed"):
         ls.Partitioned([WIDE])
+
+
+def test_one_share_is_enough(client):
+    ours, theirs = (MODEL.fit(one, starts=1) for one in (ls.Partitioned([WIDE]), WIDE))
+    assert ours.log_likelihood == pytest.approx(theirs.log_likelihood)

@@ -309,3 +309,12 @@ A, X = nodes.skill("a"), nodes.task("x", rules.gate("a"))
 def test_errors_name_their_cause(build, cause):
     with pytest.raises(ls.LearnspaceError, match=cause):
         build()
+
+
+def test_grains_nest_and_a_mean_is_a_term():
+    task = nodes.task("q", rules.compensatory(rules.mean_of("add", "divide")))
+    network = ls.Network(nodes.hierarchy({"maths": {"number": ["add", "divide"]}}), task)
+    assert [network.parents(name) for name in ("number", "add")] == [("maths",), ("number",)]
+    success = network.table("q")[..., 1]
+    assert success[0, 0] < success[0, 1] == success[1, 0] < success[1, 1]
+    assert network.posterior({"q": 1})["maths"][1] > network.posterior()["maths"][1]

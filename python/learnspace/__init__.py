@@ -7,6 +7,7 @@ from .assess.assessment import DONT_KNOW, SKIPPED, Assessment, Question, Quota, 
 from .assess.study import Study, compare_designs, design_study
 from .blim import Blim, SimpleLearning
 from .check.identifiability import Identifiability, check_identifiability
+from .cluster import Partitioned
 from .criticism import *  # noqa: F403
 from .discovery import *  # noqa: F403
 from .errors import ConvergenceWarning, DataError, LearnspaceError, ModelError, TooLargeError
@@ -34,6 +35,7 @@ __all__ = [
     "LearnspaceError",
     "ModelError",
     "Network",
+    "Partitioned",
     "Question",
     "Quota",
     "Responses",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
-from ._frames import quoted
+from ._frames import name_of, quoted
 from .errors import ModelError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def _select(model: Model, selector: object) -> list[int]:
             f"this model has no parameter {kind!r}; it has {quoted(kinds)} and 'prior'"
         )
     if item:
-        found = found.filter(pl.col("item") == str(item[0]))
+        found = found.filter(pl.col("item") == name_of(item[0]))
         if found.is_empty():
             raise ModelError(f"this model has no {kind} for {item[0]!r}")
     return found["index"].to_list()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import compress
 from typing import Any, TypeAlias, cast
+from unicodedata import is_normalized
 
 import numpy as np
 import polars as pl
@@ -54,14 +56,49 @@ def rows_from(first: int) -> Iterator[None]:
 def quoted(names: Iterable[object], most: int = 8) -> str:
     names = list(names)
     more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(repr(name) for name in names[:most]) + more
+    # Accents that were typed as separate characters look like whole ones, but do not match them.
+    shown = (repr(n) if is_normalized("NFC", repr(n)) else ascii(n) for n in names[:most])
+    return ", ".join(shown) + more
+
+
+def name_of(value: object) -> str:
+    """A name as text. A column with a gap turns 2 into 2.0, which is still the same name."""
+    if isinstance(value, str):
+        return str(value)
+    is_float = isinstance(value, float | np.floating)
+    if value is None or (is_float and value != value) or str(value) == "<NA>":
+        raise ModelError(f"expected a name, got the missing value {value!r}")
+    return str(value).removesuffix(".0") if is_float else str(value)
+
+
+def by_name(given: Any) -> Any:
+    """A mapping, or a pandas series with labels, as a dict by name. Anything else as it is."""
+    is_labelled = hasattr(given, "iloc") and not _is_counting(given.index)
+    if is_labelled or isinstance(given, Mapping):
+        check_distinct(names := names_of(given.keys()), ModelError)
+        return dict(zip(names, (value for _, value in given.items()), strict=True))
+    return given
+
+
+def _is_counting(index: Any) -> bool:
+    return index.name is None and list(index) == list(range(len(index)))
+
+
+def with_index(frame: Frame, default: str) -> tuple[Frame, str | None]:
+    """A pandas frame whose index holds names, with those as its first column, and that column."""
+    if not hasattr(frame, "iloc") or hasattr(frame, "to_delayed") or frame.index.nlevels > 1:
+        return frame, None
+    name = default if frame.index.name is None else str(frame.index.name)
+    if name in column_names(frame) or (frame.index.name is None and frame.index.dtype.kind in "iu"):
+        return frame, None
+    return frame.reset_index(names=name), name
 
 
 def names_of(values: Iterable[object], what: str = "items") -> list[str]:
     """Names as text. A lone text is refused, because it would be read letter by letter."""
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise ModelError(f"{what} must be a collection of names, got {values!r}")
-    return [str(value) for value in values]
+    return list(map(name_of, values))
 
 
 def check_distinct(names: Sequence[str], error: type[LearnspaceError] = DataError) -> None:
@@ -92,8 +129,13 @@ def _series(name: str, values: Any) -> pl.Series:
     if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "biufM":
         return pl.Series(name, np.asarray(values))
     if hasattr(values, "iloc"):
-        values = values.to_numpy(dtype=object, na_value=None)
-    values = [None if value != value else value for value in values]
+        values = values.to_numpy(dtype=object, na_value=None).tolist()
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise DataError(f"column {name!r} must be a list with a value a row, got {values!r}")
+    values = list(values)
+    if len(kinds := set(map(type, values)) - {type(None)}) == 1 and kinds <= {str, int, bool}:
+        return pl.Series(name, values, strict=False)
+    values = [None if str(value) == "<NA>" or value != value else value for value in values]
     if len({isinstance(value, str) for value in values if value is not None}) > 1:
         values = [
             value
@@ -164,6 +206,8 @@ def to_frame(
         if len({len(column) for column in series}) > 1:
             raise DataError("the columns have different lengths")
         return pl.DataFrame(series)
+    if isinstance(frame, str | os.PathLike):
+        raise DataError(f"expected a frame, got {frame!r}; read a file with read_responses")
     if names is None:
         raise DataError(
             f"expected a frame with named columns, got {type(frame).__name__}. Columns are matched "
@@ -309,13 +353,21 @@ def labels_of(column: pl.Series) -> pl.Series:
     """A column of names as text, without gaps."""
     if (filled := column.fill_nan(None) if column.dtype.is_float() else column).has_nulls():
         refuse_first(column, filled.is_null(), "a name")
-    return column if column.dtype == pl.String else column.cast(pl.String)
+    text = column if column.dtype == pl.String else column.cast(pl.String)
+    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+
+
+def _holds_no_names(column: pl.Series) -> bool:
+    return column.dtype != pl.String and len(column) > 2 and set(column) <= {0, 1}
 
 
 def read_skill_map(qmatrix: Frame) -> tuple[list[str], dict[str, list[list[str]]]]:
     """A Q-matrix's skills, and for each item the skills of each of its rows."""
-    frame = to_frame(qmatrix)
-    if frame.width < 2 or frame.height == 0:
+    indexed, index = with_index(qmatrix, "item")
+    frame = to_frame(indexed)
+    if index is not None and frame.width > 1 and frame.dtypes[1] == pl.String:
+        frame = frame[:, 1:]
+    if frame.width < 2 or frame.height == 0 or _holds_no_names(frame.to_series(0)):
         raise ModelError(
             "a Q-matrix needs a column of item names, then a 0/1 column for each skill"
         )

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ._frames import BATCH_CELLS, Frame, compacted, is_lazy, refuse_first, to_frame
+from ._frames import BATCH_CELLS, Frame, compacted, is_lazy, labels_of, refuse_first, to_frame
 from .errors import DataError
 
 Numbers = NDArray[np.uint32]
@@ -97,7 +97,7 @@ class Log:
         if is_lazy(frame) and self.people.dtype.is_signed_integer():
             self.people = self.people.cast(pl.Int64)
         items, self.item = number(self.frame[roles.item])
-        self.items: list[str] = items.cast(pl.String).to_list()
+        self.items: list[str] = labels_of(items).to_list()
         self.answers: NDArray[np.int8]
         #: The rows that only tag an earlier row's answer with one more skill, if there are any.
         self.is_tag: NDArray[np.bool_] | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import numbers
 import sys
 import time
@@ -38,6 +39,13 @@ def whole(name: str, value: object, least: int = 0) -> int:
     if not isinstance(value, numbers.Integral) or not least <= int(value) < 2**64:
         raise ModelError(f"{name} must be a whole number from {least} to 2**64 - 1, got {value!r}")
     return int(value)
+
+
+def number(name: str, value: object) -> float:
+    """`value` as a finite float, or an error that names the argument."""
+    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise ModelError(f"{name} must be a number, got {value!r}")
+    return float(value)
 
 
 def run(threads: int | None) -> Run:

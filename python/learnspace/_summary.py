@@ -82,6 +82,8 @@ def summarise(fit: Fit[Any]) -> Summary:
             notes.append(
                 warning.format(quoted(marked, _MOST_ROWS if status == "uninformative" else 8))
             )
+    if fit.df is not None and fit.df < 0:
+        notes.append("There are more parameters than patterns; see check_identifiability.")
     if fit.items.height > _MOST_ROWS:
         notes.append(
             f"The first {_MOST_ROWS} of {fit.items.height} items are shown; fit.items has all."

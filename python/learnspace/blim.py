@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._frames import BINARY, names_of, quoted
+from ._frames import BINARY, by_name, names_of, quoted
 from ._runtime import Floats, to_json, whole
 from .errors import ModelError
 from .responses import Responses
@@ -59,8 +59,7 @@ def _numbers(name: str, values: object) -> Floats:
 
 def by_item(name: str, given: ByItem, items: tuple[str, ...]) -> Floats:
     """A probability for each item."""
-    if isinstance(given, Mapping):
-        named = {str(item): value for item, value in given.items()}
+    if isinstance(named := by_name(given), Mapping):
         if odd := named.keys() ^ set(items):
             raise ModelError(
                 f"{name} must name exactly the items, and differs in {quoted(sorted(odd))}"

@@ -211,7 +211,8 @@ class Fit(Generic[M]):
     def items(self) -> pl.DataFrame:
         """A row an item: its parameters, and a `note` on any that deserve caution."""
         marked = self._status.filter(~pl.col("status").is_in(["ok", "fixed"]))
-        note = pl.format("{} {}", "parameter", "status").unique(maintain_order=True).str.join(", ")
+        kind = pl.col("parameter").str.strip_suffix("_logit")
+        note = pl.format("{} {}", kind, "status").unique(maintain_order=True).str.join(", ")
         notes = marked.group_by("item").agg(note=note)
         return self.model._item_table().join(notes, on="item", how="left", maintain_order="left")
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from . import _constraints, _core
 from ._constraints import Bounds, Fixed, Tied
-from ._runtime import Floats, Progress, Run, run, running, whole
+from ._runtime import Floats, Progress, Run, number, run, running, whole
 from .errors import ModelError
 from .fit import Fit
 from .storage import from_json, write_text
@@ -176,9 +176,10 @@ class Model(ABC):
             "accelerate": bool(accelerate) and method == "ml",
             "starts": None if starts is None else whole("starts", starts, 1),
             "max_iter": whole("max_iter", max_iter),
-            "tol": tol,
+            "tol": None if tol is None else number("tol", tol),
             "seed": whole("seed", seed),
         }
+        smoothing = number("smoothing", smoothing)
         constraints = _constraints.resolve(start, informative, fixed, bounds, tied)
         with running(threads, progress) as job:
             return Fit(start, responses, method, constraints, smoothing, options, notes, job)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from ._frames import (
     Frame,
     all_categories,
     batches_of,
+    by_name,
     categories_of,
     column_names,
     is_lazy,
@@ -27,6 +29,7 @@ from ._frames import (
     refuse_first,
     rows_from,
     to_frame,
+    with_index,
 )
 from ._log import Log, Roles
 from ._runtime import Floats, run
@@ -75,7 +78,7 @@ def _groups(column: pl.Series | None) -> list[tuple[str | None, NDArray[np.intp]
 
 def levels_of(items: Iterable[str], categories: Categories | None) -> dict[str, tuple[str, ...]]:
     """Each item's categories of answer."""
-    given = {str(item): levels for item, levels in (categories or {}).items()}
+    given = by_name(categories or {})
 
     def spelled(levels: int | Sequence[str]) -> tuple[str, ...]:
         if isinstance(levels, tuple) and levels == BINARY:
@@ -83,6 +86,10 @@ def levels_of(items: Iterable[str], categories: Categories | None) -> dict[str, 
         return tuple(names_of(range(levels) if isinstance(levels, int) else levels))
 
     return {item: spelled(given.get(item, BINARY)) for item in items}
+
+
+def _folded(name: str) -> str:
+    return normalize("NFC", name).casefold()
 
 
 def _answers(column: pl.Series, levels: Sequence[str], dont_know: object) -> NDArray[np.int8]:
@@ -108,7 +115,7 @@ class Responses:
     Args:
         frame: A polars frame (eager or lazy), a pandas frame, a mapping of columns or an array.
         items: The columns that are items, or an array's column names. By default, all the others.
-        person: The column that names the people.
+        person: The column that names the people. By default a pandas index that holds names.
         weight: The column that says how many people a row stands for.
         group: The column that puts each person in a group with a prior of its own.
         categories: For items that are not right or wrong, the number or names of their levels.
@@ -137,10 +144,14 @@ class Responses:
         dont_know: object = None,
         threads: int | None = None,
     ) -> None:
+        frame, index = with_index(frame, "person")
+        person = index if person is None and index not in (weight, group) else person
         others = [name for name in (person, weight, group) if name is not None]
         given = None if items is None else names_of(items)
         names = (
-            [name for name in column_names(frame) if name not in others] if given is None else given
+            [name for name in column_names(frame) if name not in (*others, index)]
+            if given is None
+            else given
         )
         if not is_lazy(frame):
             frame = to_frame(frame, [*names, *others], given)
@@ -254,6 +265,7 @@ class Responses:
         rows. With `order`, rows alike in person, item, instance and order are an error, unless they
         differ in `skill`: then they are one answer that is tagged with several skills.
         """
+        frame = with_index(frame, person)[0]
         log = Log(frame, Roles(person, item, correct, order, instance, skill, weight, group))
         self = cls.__new__(cls)
         self._start(levels_of(log.items, categories), dont_know, threads)
@@ -306,8 +318,8 @@ class Responses:
     def _spelled_as(self, items: Iterable[str]) -> Responses:
         """A file's answers, with items that differ from these only in letter case renamed."""
         wanted = set(items)
-        spelled = {item.casefold(): item for item in sorted(wanted - set(self._levels))}
-        names = [own if own in wanted else spelled.get(own.casefold(), own) for own in self._levels]
+        spelled = {_folded(item): item for item in sorted(wanted - set(self._levels))}
+        names = [own if own in wanted else spelled.get(_folded(own), own) for own in self._levels]
         return self if self._reread is None or names == list(self._levels) else self._reread(names)
 
     @property

@@ -5,21 +5,20 @@ from __future__ import annotations
 import json
 import math
 import secrets
-from abc import abstractmethod
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, overload
+from typing import Any, ClassVar, Literal, overload
 
 import numpy as np
 import polars as pl
 
 from . import _core
-from ._frames import Frame, column_names, joined, level_numbers, quoted
+from ._frames import Frame, column_names, joined, level_numbers, name_of, quoted
 from ._runtime import Floats, Run, run, whole
-from .cluster import Partitioned
 from .errors import DataError, TooLargeError
-from .model import Model
+from .model import Data, Model
 from .responses import Part, Responses
 
 #: Places among the core's marginals, and their weights.
@@ -49,6 +48,22 @@ class Cost:
         return cls(
             cost["engine"], size, cost["width"], [tuple(link) for link in cost["costly_links"]]
         )
+
+
+class Distributed(Responses, ABC):
+    """Answers on other machines, to which a model sends its work."""
+
+    #: Takes a Dask frame and the arguments of `Responses`. The `cluster` package sets it.
+    of_dask: ClassVar[Callable[..., Responses]]
+
+    @abstractmethod
+    def _bound(self, model: StaticModel) -> Data: ...
+
+    @abstractmethod
+    def _scores(self, model: StaticModel) -> Iterator[pl.DataFrame]: ...
+
+    @abstractmethod
+    def _expectations(self, model: StaticModel, outputs: list[Output]) -> Floats: ...
 
 
 class StaticModel(Model):
@@ -88,7 +103,7 @@ class StaticModel(Model):
         return {name: levels for name, levels, reported in self._native.variables() if reported}
 
     def _group(self, group: object) -> int:
-        return self._native.group(None if group is None else str(group))
+        return self._native.group(None if group is None else name_of(group))
 
     def _responses(self, responses: Responses | Frame, threads: int | None) -> Responses:
         levels = self._levels
@@ -98,7 +113,9 @@ class StaticModel(Model):
                 ("person" if "person" in columns else None),
                 ("group" if "group" in columns and self.groups else None),
             )
-            kind = Partitioned if hasattr(responses, "to_delayed") else Responses
+            if {"item", "correct"} <= columns:
+                raise DataError("this frame looks like a log; pass it through Responses.from_long")
+            kind = Distributed.of_dask if hasattr(responses, "to_delayed") else Responses
             return kind(
                 responses,
                 levels if column_names(responses) else None,
@@ -135,11 +152,16 @@ class StaticModel(Model):
         return [(self._prior_of(part), part) for part in responses._parts]
 
     def _prior_of(self, part: Part) -> int:
+        if self.groups and part.group is None:
+            raise DataError(
+                f"this model has a prior for each of the groups {quoted(self.groups)}, so the "
+                'answers need a column "group", or Responses(frame, group=...)'
+            )
         return self._group(part.group if self.groups else None)
 
     def _bind(self, responses: Responses, run: Run) -> Any:
         """A `_core.Data`, or what stands for it on a cluster."""
-        if isinstance(responses, Partitioned):
+        if isinstance(responses, Distributed):
             return responses._bound(self)
         sizes = dict(zip(responses._levels, responses._sizes, strict=True))
         # An answer beyond the model's categories can be traced to a person only in the parts.
@@ -164,7 +186,7 @@ class StaticModel(Model):
         self, responses: Responses | Frame, outputs: list[Output], threads: int | None
     ) -> Floats:
         responses = self._responses(responses, threads)
-        if isinstance(responses, Partitioned):
+        if isinstance(responses, Distributed):
             return responses._expectations(self, outputs)
         if responses._source is not None:
             pieces = responses._pieces()
@@ -217,7 +239,7 @@ class StaticModel(Model):
     def _scores(self, responses: Responses | Frame, threads: int | None) -> Iterator[pl.DataFrame]:
         """The rows of `score`, in batches."""
         responses = self._responses(responses, threads)
-        if isinstance(responses, Partitioned):
+        if isinstance(responses, Distributed):
             return responses._scores(self)
         pieces = (one for one in responses._pieces() if one.n_people or one is responses)
         return (self._score(one, threads) for one in pieces)

@@ -26,6 +26,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     draft = target.with_name(f".{secrets.token_hex(8)}{target.suffix}")
     try:
         draft.touch()
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, str(target)) from None
+    try:
         if target.exists():
             shutil.copymode(target, draft)
         yield draft
@@ -41,9 +44,14 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
-def from_json(text: str) -> Any:
+def as_text(text: str | bytes) -> str:
+    """JSON as it comes from a store, which may be as bytes."""
+    return text.decode(errors="replace") if isinstance(text, bytes) else text
+
+
+def from_json(text: str | bytes) -> Any:
     """Opens what a model's `to_json` gave. This runs no code from the text."""
-    saved = _core.Saved(text)
+    saved = _core.Saved(as_text(text))
     if saved.kind() not in OPENERS:
         raise ModelError(f"this release knows no model of the kind {saved.kind()!r}")
     return OPENERS[saved.kind()](saved)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, takewhile
@@ -18,6 +18,7 @@ from ._frames import (
     indicators,
     is_frame,
     labels_of,
+    name_of,
     names_of,
     quoted,
     read_skill_map,
@@ -27,6 +28,10 @@ from ._runtime import run, to_json, whole
 from .errors import ModelError
 
 State = frozenset[str]
+_CLAUSES = (
+    'the clauses of {!r} must be sets of names, got {!r}. Write [{{"a", "b"}}] for both, and '
+    '[{{"a"}}, {{"b"}}] for either'
+)
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ def _matrix_of_sets(
 ) -> tuple[list[str], NDArray[np.bool_]]:
     if str in set(map(type, states)):
         names_of(next(state for state in states if isinstance(state, str)))
-    members = list(map(str, chain.from_iterable(states)))
+    members = names_of(chain.from_iterable(states))
     # The order of the items is settled as soon as all have been named.
     named, n_named = dict[str, None](), len(set(members)) if items is None else 0
     for state in takewhile(lambda _: len(named) < n_named, states):
@@ -163,8 +168,11 @@ class Structure:
         items: Iterable[object] | None = None,
     ) -> Structure:
         """From a surmise function: in `{"c": [{"a"}, {"b"}]}`, c needs a or b."""
+        for item, several in clauses.items():
+            if isinstance(several, Collection) and str in set(map(type, several)):
+                raise ModelError(_CLAUSES.format(item, several))
         given = {
-            str(item): [_in_order(one) for one in several] for item, several in clauses.items()
+            name_of(item): [_in_order(one) for one in several] for item, several in clauses.items()
         }
         named = (
             name for item, several in given.items() for one in [*several, [item]] for name in one

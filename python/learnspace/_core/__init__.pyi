@@ -4,9 +4,9 @@ from typing import Any, Self, TypeAlias, final
 import numpy as np
 from numpy.typing import NDArray
 
+from ._cluster import *  # noqa: F403
 from ._criticism import *  # noqa: F403
 from ._discovery import *  # noqa: F403
-from ._files import *  # noqa: F403
 from ._tracing import *  # noqa: F403
 
 __version__: str

@@ -13,12 +13,13 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from .. import _core
-from .._frames import BINARY, names_of, position_of, quoted
+from .._frames import BINARY, by_name, name_of, names_of, position_of, quoted
 from .._runtime import Floats, to_json, whole
 from ..blim import Blim
 from ..errors import ModelError
 from ..fit import Fit
 from ..static import StaticModel
+from ..storage import as_text
 from . import select as selection
 from . import stop as stopping
 
@@ -36,7 +37,10 @@ class NonAnswer(enum.Enum):
     DONT_KNOW = -2
 
 
-SKIPPED, DONT_KNOW = NonAnswer.SKIPPED, NonAnswer.DONT_KNOW
+SKIPPED = NonAnswer.SKIPPED
+"""The learner passed over the question, which is no evidence."""
+DONT_KNOW = NonAnswer.DONT_KNOW
+"""The learner said that they do not know, which speaks against mastery."""
 
 
 class Question(NamedTuple):
@@ -93,7 +97,7 @@ def _pool(instances: Instances | None) -> dict[str, list[str | int]] | None:
         return None
     pool = {}
     for item, own in instances.items():
-        pool[str(item)] = keys = (
+        pool[name_of(item)] = keys = (
             []
             if isinstance(own, str)
             else sorted(own, key=str)
@@ -147,15 +151,15 @@ class Assessment:
         model = model_for_new_people(model)
         settings: dict[str, Any] = {
             "instances": _pool(instances),
-            "group": None if group is None else str(group),
+            "group": None if group is None else name_of(group),
             "exclude": names_of(exclude, "exclude"),
             "quotas": [
                 {"items": names_of(quota.items), "least": quota.least, "most": quota.most}
                 for quota in quotas
             ],
             "among_best": whole("among_best", among_best, 1),
-            "exposure": dict(exposure or {}),
-            "costs": dict(costs or {}),
+            "exposure": {} if exposure is None else by_name(exposure),
+            "costs": {} if costs is None else by_name(costs),
             "budget": budget,
         }
         select = selection.BY_NAME.get(select, select) if isinstance(select, str) else select
@@ -211,7 +215,7 @@ class Assessment:
         out of turn otherwise. Recording a question again changes nothing, and recording it with
         another answer is an error.
         """
-        item, instance = question if isinstance(question, tuple) else (str(question), None)
+        item, instance = question if isinstance(question, tuple) else (name_of(question), None)
         self._native.record(item, instance, self._code(item, correct))
 
     def _code(self, item: str, correct: object) -> int:
@@ -279,7 +283,7 @@ class Assessment:
     def from_json(
         cls,
         model: StaticModel | Fit[StaticModel],
-        text: str,
+        text: str | bytes,
         *,
         instances: Instances | None = None,
         select: Custom | None = None,
@@ -291,7 +295,7 @@ class Assessment:
         model, self = model_for_new_people(model), cls.__new__(cls)
         self._set(
             model,
-            _core.Assessment.from_json(model._native, text, to_json(_pool(instances))),
+            _core.Assessment.from_json(model._native, as_text(text), to_json(_pool(instances))),
             select,
         )
         return self

@@ -16,11 +16,10 @@ from .._frames import Frame
 from .._log import Log, Numbers
 from .._runtime import Floats, run
 from ..assess.assessment import Assessment
-from ..cluster import Partitioned
 from ..errors import DataError, ModelError
 from ..fit import Fit
 from ..responses import Responses
-from ..static import StaticModel
+from ..static import Distributed, StaticModel
 from ..tracing._columns import log_of
 from ..tracing._model import ModelOverTime
 
@@ -47,7 +46,7 @@ def require_model(model: object) -> StaticModel | ModelOverTime:
 
 
 def require_local(responses: Responses) -> None:
-    if isinstance(responses, Partitioned):
+    if isinstance(responses, Distributed):
         raise DataError(
             "the checks need the answers on one machine; pass a sample of the people as a frame"
         )

@@ -1,6 +1,5 @@
-"""Users' files, and data larger than memory or one machine."""
+"""Users' files, also those larger than memory."""
 
-from ..cluster import Partitioned
 from .networks import read_network, write_network
 from .qmatrix import read_qmatrix, write_qmatrix
 from .responses import read_responses
@@ -9,7 +8,6 @@ from .structure_writing import write_structure
 from .structures import read_structure
 
 __all__ = [
-    "Partitioned",
     "read_network",
     "read_qmatrix",
     "read_responses",

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from .. import _core
-from .._frames import Frame, names_of, position_of, quoted, read_skill_map
+from .._frames import Frame, by_name, name_of, names_of, position_of, quoted, read_skill_map
 from .._runtime import Floats, to_json
 from ..errors import DataError, ModelError
 from ..responses import Responses
@@ -136,6 +136,9 @@ class Network(StaticModel):
             levels: The levels of items with partial credit.
         """
         names, rows = read_skill_map(qmatrix)
+        rule, levels = by_name(rule), by_name({} if levels is None else levels)
+        if odd := levels.keys() - rows.keys():
+            raise ModelError(f"levels names {quoted(sorted(odd))}, which the Q-matrix lacks")
         if isinstance(rule, Mapping) and (odd := rule.keys() ^ rows.keys()):
             raise ModelError(
                 f"rule must name exactly the items, and differs in {quoted(sorted(odd))}"
@@ -166,7 +169,7 @@ class Network(StaticModel):
         return cls(
             prior,
             (
-                nodes.task(item, _item_rule(item, by_item[item], own), (levels or {}).get(item, 2))
+                nodes.task(item, _item_rule(item, by_item[item], own), levels.get(item, 2))
                 for item, own in rows.items()
             ),
         )
@@ -232,9 +235,9 @@ class Network(StaticModel):
         return dict(self._all_levels)
 
     def _known(self, variable: object) -> str:
-        if variable not in self._all_levels:
+        if name_of(variable) not in self._all_levels:
             raise ModelError(f"{variable!r} is not one of the variables {quoted(self._all_levels)}")
-        return str(variable)
+        return name_of(variable)
 
     def parents(self, variable: str) -> tuple[str, ...]:
         """A node's parents. In a free joint distribution, those are the skills before it."""
@@ -259,12 +262,17 @@ class Network(StaticModel):
         """Every variable's probabilities, given `evidence` on any of them.
 
         Hard evidence is a level. Soft evidence is a likelihood for each level, as a list or a
-        mapping by level.
+        mapping by level. `None` is no evidence.
         """
         findings = {}
-        for name, finding in (evidence or {}).items():
+        if not isinstance(given := by_name({} if evidence is None else evidence), Mapping):
+            raise DataError(f'evidence must be a mapping such as {{"x": 1}}, got {evidence!r}')
+        for name, finding in given.items():
             levels = self._all_levels[self._known(name)]
             likelihood = np.zeros(len(levels))
+            if finding is None or (isinstance(finding, float) and np.isnan(finding)):
+                continue
+            finding = finding.to_dict() if hasattr(finding, "iloc") else finding
             if np.ndim(finding) == 1:
                 if len(finding) != len(levels):
                     raise DataError(
@@ -312,9 +320,11 @@ class Network(StaticModel):
         if responses is None:
             responses = self.simulate(20_000, seed, group=group)
             responses = (
-                responses if group is None else responses.with_columns(group=pl.lit(str(group)))
+                responses if group is None else responses.with_columns(group=pl.lit(name_of(group)))
             )
         responses = self._responses(responses, None)
+        if not responses.weights.sum():
+            raise DataError("there is nobody to classify: no rows, or all weights are zero")
         outputs = [self._native.level_outputs(name) for name in self._reported]
         levels = self._expectations(responses, [one for own in outputs for one in own], None)
         best = np.maximum.reduceat(

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._frames import names_of
+from .._frames import name_of, names_of
 from .._runtime import whole
 from ..errors import ModelError
 from ..structure import Structure
@@ -45,7 +45,7 @@ def _node(
     return Fragment(
         (
             {
-                "name": str(name),
+                "name": name_of(name),
                 "role": role,
                 "levels": names,
                 "ordered": bool(ordered),

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from .._frames import Frame, column_names, quoted, refuse_first, to_frame
 from .._log import Log, Numbers, _refuse_gaps
 from .._runtime import Floats
-from ..cluster import Partitioned
 from ..errors import DataError
 from ..responses import Responses
+from ..static import Distributed
 
 NONE: Numbers = np.zeros(0, dtype=np.uint32)
 
@@ -41,7 +41,7 @@ def read_log(
     extra: str | None = None,
 ) -> Responses:
     """Responses that keep a log, with the column `extra`. A frame has the usual names."""
-    if isinstance(frame, Partitioned) or hasattr(frame, "to_delayed"):
+    if isinstance(frame, Distributed) or hasattr(frame, "to_delayed"):
         raise DataError("a model of learning runs on one machine; pass the log as a polars frame")
     if isinstance(frame, Responses):
         if frame._log is None:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from .. import _core
-from .._frames import BINARY, Frame, names_of, quoted
+from .._frames import BINARY, Frame, labels_of, names_of, quoted
 from .._log import Log, Numbers, number
 from .._runtime import Floats, run, to_json
 from ..blim import ByItem, by_item
@@ -29,7 +29,7 @@ _SKILLS = WeakKeyDictionary[Log, tuple[list[str], Numbers]]()
 
 def _named(column: pl.Series) -> tuple[list[str], Numbers]:
     names, codes = number(column)
-    return names.cast(pl.String).to_list(), codes
+    return labels_of(names).to_list(), codes
 
 
 def _skills(log: Log) -> tuple[list[str], Numbers]:

@@ -2,9 +2,9 @@
 
 mod assess;
 mod check;
+mod cluster;
 mod criticism;
 mod discovery;
-mod files;
 mod fit;
 mod model;
 mod parameters;
@@ -27,7 +27,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<structure::LearningPaths>()?;
     module.add_class::<structure::Structure>()?;
     tracing::register(module)?;
-    files::register(module)?;
+    cluster::register(module)?;
     criticism::register(module)?;
     discovery::register(module)?;
     check::register(module)

@@ -171,6 +171,22 @@ impl Design {
                 );
             }
         }
+        if matches!(self.spec, Spec::Network(_)) {
+            let observed = self.variables.iter().map(|variable| variable.probe);
+            for item in observed.filter(|&probe| probe < self.items.len()) {
+                let is_repeated =
+                    |&pattern: &usize| data.symbol(pattern, item) > data.tallies(item)[0].len();
+                if let Some(pattern) = (0..data.n_patterns()).find(is_repeated) {
+                    fail!(
+                        Data,
+                        "{} answered {:?} more than once, but other nodes depend on that one \
+                         answer. Keep one, or make each attempt a task of its own",
+                        someone_with(&data, pattern),
+                        self.item_names[item]
+                    );
+                }
+            }
+        }
         Ok(data)
     }
 

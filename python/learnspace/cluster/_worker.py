@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,12 +14,10 @@ from .. import _core
 from .._frames import Frame, joined, refuse_first, to_frame
 from .._log import Roles
 from .._runtime import Floats, Run, run
+from ..files._text import naming
+from ..files.responses import open_answers, request_of
 from ..responses import Responses
-from ._text import naming
-from .responses import open_answers, request_of
-
-if TYPE_CHECKING:
-    from ..static import Output, StaticModel
+from ..static import Output, StaticModel
 
 #: The columns that say where a log's row came from.
 PARTITION, PLACE = "\x1fpartition", "\x1fplace"

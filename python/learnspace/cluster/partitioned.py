@@ -10,19 +10,19 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from operator import getitem
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from . import _core
-from ._frames import is_frame, joined, names_of, quoted
-from ._runtime import Floats, Run, whole
-from .errors import DataError, LearnspaceError, ModelError
-from .responses import Part, Responses
-
-if TYPE_CHECKING:
-    from .static import Output, StaticModel
+from .. import _core
+from .._frames import is_frame, joined, names_of, quoted
+from .._runtime import Floats, Run, whole
+from ..errors import DataError, LearnspaceError, ModelError
+from ..files._table import paths_of
+from ..responses import Part
+from ..static import Distributed, Output, StaticModel
+from . import _worker as tasks
 
 #: A `distributed.Future`.
 Future = Any
@@ -37,13 +37,6 @@ def _distributed() -> Any:
     except ImportError:
         raise ImportError("a cluster needs the dask extra: pip install distributed") from None
     return distributed
-
-
-def _tasks() -> Any:
-    """Imported late, because the readers of files import the models, which import this."""
-    from .files import _worker
-
-    return _worker
 
 
 class Cluster:
@@ -90,8 +83,6 @@ class Cluster:
 
 
 def _listed(partitions: Any, client: Any) -> list[Any]:
-    from .files._table import paths_of
-
     if hasattr(partitions, "to_delayed"):
         partitions = partitions.to_delayed()
     elif isinstance(partitions, str | os.PathLike) or is_frame(partitions):
@@ -107,7 +98,7 @@ def _listed(partitions: Any, client: Any) -> list[Any]:
     return listed
 
 
-class Partitioned(Responses):
+class Partitioned(Distributed):
     """Answers that stay on the workers of a Dask cluster. A `Blim` or `Network` takes them as any.
 
     Args:
@@ -135,7 +126,7 @@ class Partitioned(Responses):
         **options: Any,
     ) -> None:
         self._cluster = cluster = Cluster(client)
-        tasks, listed = _tasks(), _listed(partitions, cluster.client)
+        listed = _listed(partitions, cluster.client)
         options |= {"items": None if items is None else names_of(items), "person": person}
         options = {name: value for name, value in options.items() if value is not None}
         loaded = [
@@ -179,14 +170,14 @@ class Partitioned(Responses):
         raise DataError("answers on a cluster, and fits to them, cannot be pickled; use fit.save")
 
     def _bound(self, model: StaticModel) -> Remote:
-        bound = self._cluster.each(_tasks().Bound, self._shares, model, self._run[0])
+        bound = self._cluster.each(tasks.Bound, self._shares, model, self._run[0])
         return Remote(self._cluster, bound)
 
     def _tables(
         self, model: StaticModel | None, outputs: list[Output] | None
     ) -> Iterator[pl.DataFrame]:
         """The workers' rows for each person, fetched a partition at a time, in input order."""
-        cluster, tasks = self._cluster, _tasks()
+        cluster = self._cluster
         tables = cluster.each(tasks.tabulate, self._shares, model, outputs, self._run[0])
         if self._of_log:
             dealt = cluster.shuffle(tables, tasks.by_origin, self._n_partitions)
@@ -226,6 +217,9 @@ class Partitioned(Responses):
         return tuple(sorted({group for one in self._facts for group in one.groups}))
 
 
+Distributed.of_dask = Partitioned
+
+
 class Remote:
     """The `Data` of a model, over shares that are bound on the workers."""
 
@@ -237,15 +231,15 @@ class Remote:
 
     def _pass(self, cells: Floats) -> tuple[float, Floats]:
         """Adds in the order of the shares, whichever worker answers first."""
-        log_likelihoods, counts = zip(*self._ask(_tasks().Bound.expect, cells), strict=True)
-        return sum(log_likelihoods), sum(counts[1:], counts[0])
+        log_likelihoods, counts = zip(*self._ask(tasks.Bound.expect, cells), strict=True)
+        return sum(log_likelihoods), sum(counts[1:], counts[0].copy())
 
     def expect(self, model: _core.Model, run: Run) -> tuple[float, Floats]:
         return self._pass(_core.cells_of(model))
 
     @cached_property
     def _irregularities(self) -> list[tuple[bool, str | None]]:
-        return self._ask(_tasks().Bound.irregularity)
+        return self._ask(tasks.Bound.irregularity)
 
     def has_repeats(self) -> bool:
         return any(repeats for repeats, _ in self._irregularities)
@@ -253,13 +247,12 @@ class Remote:
     def saturated(self) -> tuple[float | None, str | None]:
         if reasons := [found for found in self._irregularities if found[1] is not None]:
             return None, max(reasons)[1]
-        return self._cluster.gather([self._cluster.submit(_tasks().saturated, self._shares)])[
-            0
-        ], None
+        merged = self._cluster.submit(tasks.saturated, self._shares)
+        return self._cluster.gather([merged])[0], None
 
     def problem(
         self, model: _core.Model, method: str, constraints: str, smoothing: float
     ) -> _core.Problem:
-        costs, people, answered = zip(*self._ask(_tasks().Bound.extent), strict=True)
+        costs, people, answered = zip(*self._ask(tasks.Bound.extent), strict=True)
         extent = (sum(costs), sum(people), np.any(answered, axis=0).tolist())
         return _core.remote_problem(model, self._pass, extent, method, constraints, smoothing)

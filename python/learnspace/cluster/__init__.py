@@ -1,0 +1,5 @@
+"""Answers on a Dask cluster."""
+
+from .partitioned import Partitioned
+
+__all__ = ["Partitioned"]
