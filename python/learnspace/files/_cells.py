@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import cast
 
 import polars as pl
@@ -128,14 +128,24 @@ def weights(column: pl.Series, rows: pl.Series, decimal: str | None, separator: 
     return values
 
 
-def _is_among(column: pl.Series, allowed: list[int]) -> bool:
-    """A quick test that a typed column holds nothing else. It may miss that it does."""
+@cache
+def _smallest(*numbers: int) -> pl.DataType:
+    return pl.Series(numbers).shrink_dtype().dtype
+
+
+def _among(column: pl.Series, allowed: list[int]) -> pl.Series | None:
+    """The column as numbers, if a quick test shows that it holds no others. It may miss that."""
+    if column.dtype == pl.String:
+        whole = column.cast(_smallest(*allowed), strict=False)
+        return _among(whole, allowed) if whole.null_count() == column.null_count() else None
     if column.dtype.is_float():
-        return column.cast(pl.Float64).is_in([*map(float, allowed), math.nan]).all()
+        column = column.fill_nan(None)
+        return column if column.cast(pl.Float64).is_in([*map(float, allowed)]).all() else None
     if not column.dtype.is_integer():
-        return column.dtype == pl.Boolean and allowed == [0, 1]
+        return column if column.dtype == pl.Boolean and allowed == [0, 1] else None
     low, high = cast(tuple[int, int], (column.min() or 0, column.max() or 0))
-    return high - low < len(allowed) and set(range(low, high + 1)) <= set(allowed)
+    is_among = high - low < len(allowed) and set(range(low, high + 1)) <= set(allowed)
+    return column if is_among else None
 
 
 class Coding:
@@ -176,10 +186,10 @@ class Coding:
             refuse(column, rows, cells.is_not_null(), "one answer")
         own = level_numbers(levels)
         is_numbered = list(map(str, own)) == list(levels) and DONT_KNOW not in self._codes.values()
-        kind = pl.Series(own).shrink_dtype().dtype if is_numbered else pl.Enum([*levels, DONT_KNOW])
-        if is_numbered and not self._codes and self._allow_missing and _is_among(cells, own):
-            cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
-            return cells.cast(kind).alias(column.name)
+        kind = _smallest(*own) if is_numbered else pl.Enum([*levels, DONT_KNOW])
+        plain = _among(cells, own) if is_numbered and not self._codes else None
+        if plain is not None and (self._allow_missing or not plain.has_nulls()):
+            return plain.cast(kind).alias(column.name)
         text, meanings = cells.cast(pl.String), {}
         allowed = [*levels, "a missing value"] if self._allow_missing else levels
         expected = f"{', '.join(allowed[:-1])} or {allowed[-1]}{self._hint}"

@@ -6,6 +6,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from itertools import islice
 
 from ..errors import DataError
@@ -23,7 +24,7 @@ def _commonest(sizes: Iterable[int]) -> tuple[int, int]:
 
 def extent(row: list[str]) -> int:
     """The number of cells up to the last that holds anything."""
-    return max((at + 1 for at, cell in enumerate(row) if cell), default=0)
+    return next((at + 1 for at in reversed(range(len(row))) if row[at]), 0)
 
 
 def split(head: str, separator: str) -> tuple[Rows, list[int]]:
@@ -33,13 +34,16 @@ def split(head: str, separator: str) -> tuple[Rows, list[int]]:
         found = [(row, reader.line_num) for row in islice(reader, SAMPLE_ROWS)]
     except csv.Error as error:
         raise DataError(f"line {reader.line_num}: {error}; is a quote left open?") from None
-    return [[cell.strip() for cell in row] for row, _ in found], [line for _, line in found]
+    return [list(map(str.strip, row)) for row, _ in found], [line for _, line in found]
 
 
 def find_separator(head: str) -> str:
     """The separator that cuts the most rows alike. Commas come last, as they may be decimal."""
 
+    @cache
     def evenness(separator: str) -> int:
+        if separator not in head:
+            return 0
         try:
             return _commonest(len(row) for row in split(head, separator)[0] if len(row) > 1)[0]
         except DataError:
