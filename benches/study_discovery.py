@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import polars as pl
-from workloads import marble, random_order
+from workloads import random_order
 
 import learnspace as ls
 
@@ -18,7 +18,7 @@ DESIGNS = ("complete", "gaps", "adaptive")
 def answers(truth, design, n, seed, examiner):
     """Complete answers, half of them, or the log of adaptive tests that use `examiner`."""
     if design == "adaptive":
-        length = ls.stop.Questions(min(len(truth.items) * 2 // 3, 30))
+        length = ls.stop.Questions(len(truth.items) * 2 // 3)
         study = ls.design_study(examiner, n, truth=truth, seed=seed, stop=length, among_best=3)
         return ls.Responses.from_long(study.log)
     frame = truth.simulate(n, seed)
@@ -34,18 +34,19 @@ def verdicts(clean, faulty, fault):
         *(pl.nth(at) == value for at, value in enumerate(fault)), pl.col("p_adjusted") < ALPHA
     )
     return {
-        "found": planted.height > 0,
-        "first": faulty.row(0)[: len(fault)] == tuple(fault),
-        "alarms a test": (clean["p_value"] < ALPHA).mean(),
-        "any alarm": (clean["p_adjusted"] < ALPHA).any(),
+        "Found": planted.height > 0,
+        "Ranked first": faulty.row(0)[: len(fault)] == tuple(fault),
+        "False alarms a test": (clean["p_value"] < ALPHA).mean(),
+        "Any false alarm": (clean["p_adjusted"] < ALPHA).any(),
     }
 
 
-def link_faults(structure, learn, design, seed, n=2000):
-    random, items = np.random.default_rng(seed), structure.items
+def links(design, seed):
+    items, pairs = random_order(12, 100, seed)
+    structure, random = ls.Structure.from_prerequisites(pairs, items), np.random.default_rng(seed)
     links, order = structure.prerequisites().rows(), set(structure.surmise_relation().rows())
     slip, guess = random.uniform(0.05, 0.15, (2, len(items)))
-    prior = ls.SimpleLearning(random.uniform(*learn, len(items)), levels=3, spread=0.5)
+    prior = ls.SimpleLearning(random.uniform(0.6, 0.85, len(items)), levels=3, spread=0.5)
     truth = ls.Blim(structure, slip, guess, prior)
     while True:
         false = tuple(random.choice(items, 2, replace=False).tolist())
@@ -56,8 +57,8 @@ def link_faults(structure, learn, design, seed, n=2000):
     def fitted(links):
         believed = ls.Structure.from_prerequisites(links, items)
         model = ls.Blim(believed, prior=ls.SimpleLearning(float(np.mean(prior.learn)), levels=3))
-        data = answers(truth, design, n, seed, model)
-        return model.fit(data, starts=1, tol=0.5 if len(items) > 100 else 0.01), data
+        data = answers(truth, design, 2000, seed, model)
+        return model.fit(data, starts=1, tol=0.01), data
 
     clean = fitted(links)
     doubts = ls.check_prerequisites(*clean), ls.check_prerequisites(*fitted([*links, false]))
@@ -67,24 +68,50 @@ def link_faults(structure, learn, design, seed, n=2000):
     yield "missing link", verdicts(*hints, missing)
 
 
-def links(design, seed):
-    items, pairs = random_order(12, 100, seed)
-    return link_faults(ls.Structure.from_prerequisites(pairs, items), (0.6, 0.85), design, seed)
+def free(design, seed):
+    """Suggestions where each state has a probability of its own, from a flat Dirichlet."""
+    random = np.random.default_rng(seed)
+    items, pairs = random_order(*((8, 40), (12, 100))[seed % 2], seed)
+    structure = ls.Structure.from_prerequisites(pairs, items)
+    prior = random.dirichlet(np.ones(structure.n_states))
+    truth = ls.Blim(structure, *random.uniform(0.05, 0.15, (2, len(items))), prior)
+    links = structure.prerequisites().rows()
+    missing = links[random.integers(len(links))]
+
+    def hints(links):
+        model = ls.Blim(ls.Structure.from_prerequisites(links, items))
+        data = answers(truth, design, 2000, seed, model)
+        return ls.suggest_prerequisites(model.fit(data, starts=1, tol=0.01), data)
+
+    fewer = [link for link in links if link != missing]
+    yield "missing link, free prior", verdicts(hints(links), hints(fewer), missing)
 
 
-def curriculum(design, seed):
-    return link_faults(marble(), (0.85, 0.95), design, seed)
+SKILLS, TASKS = list("ABCD"), [f"q{at}" for at in range(20)]
+
+
+def random_rows(random):
+    sizes = [2] * 8 + [3] * 4
+    return np.array([*np.eye(4), *np.eye(4), *(random.permutation(4) < n for n in sizes)], int)
+
+
+def network(rows, rule="dina"):
+    qmatrix = pl.DataFrame({"item": TASKS, **dict(zip(SKILLS, rows.T, strict=True))})
+    return ls.Network.from_qmatrix(qmatrix, rule)
+
+
+def flipped(rows, value, random):
+    """The rows with an entry of this value changed, and that entry's item and skill."""
+    places = np.argwhere((rows == value) & (rows.sum(axis=1, keepdims=True) > value))
+    item, skill = places[random.integers(len(places))]
+    flawed = rows.copy()
+    flawed[item, skill] = 1 - value
+    return flawed, (TASKS[item], SKILLS[skill])
 
 
 def entries(design, seed):
     random = np.random.default_rng(seed)
-    skills, items = list("ABCD"), [f"q{at}" for at in range(20)]
-    sizes = [2] * 8 + [3] * 4
-    rows = np.array([*np.eye(4), *np.eye(4), *(random.permutation(4) < n for n in sizes)], int)
-
-    def network(rows):
-        qmatrix = pl.DataFrame({"item": items, **dict(zip(skills, rows.T, strict=True))})
-        return ls.Network.from_qmatrix(qmatrix)
+    rows = random_rows(random)
 
     def checked(rows):
         model = network(rows)
@@ -94,29 +121,48 @@ def entries(design, seed):
     truth = network(rows)
     clean = checked(rows)
     for name, value in (("needless Q entry", 0), ("missing Q entry", 1)):
-        places = np.argwhere((rows == value) & (rows.sum(axis=1, keepdims=True) > value))
-        item, skill = places[random.integers(len(places))]
-        flawed = rows.copy()
-        flawed[item, skill] = 1 - value
-        yield name, verdicts(clean, checked(flawed), (items[item], skills[skill]))
+        flawed, fault = flipped(rows, value, random)
+        yield name, verdicts(clean, checked(flawed), fault)
 
 
-STUDIES = {"links": links, "entries": entries, "curriculum": curriculum}
+def effects(design, seed):
+    """`p_no_effect` of a needless skill and of the needed ones, under rules that can fit either."""
+    random = np.random.default_rng(seed)
+    rows = random_rows(random)
+    flawed, (item, skill) = flipped(rows, 0, random)
+    for rule in ("gdina", "acdm", "llm", "rrum"):
+        model = network(flawed, rule)
+        data = answers(network(rows, rule), design, 1000, seed, model)
+        table = ls.check_qmatrix(model.fit(data, starts=1, tol=0.01), data)
+        is_planted = (pl.col("item") == item) & (pl.col("skill") == skill)
+        needless, needed = (table.filter(one)["p_no_effect"] for one in (is_planted, ~is_planted))
+        yield (
+            rule,
+            {
+                "Needless skill passes as needed": needless.item() < ALPHA,
+                "Ranked first": table.row(0)[:2] == (item, skill),
+                "Needed skills confirmed": (needed < ALPHA).mean(),
+            },
+        )
+
+
+STUDIES = {"links": links, "free": free, "entries": entries, "effects": effects}
 
 
 def main(replicates="100", *names):
-    print("| Fault | Answers | Found | Ranked first | False alarms a test | Any false alarm |")
-    print("| --- " * 6 + "|")
-    for name in names or ("links", "entries"):
-        for design in DESIGNS[:: 2 if name == "curriculum" else 1]:
+    for name in names or STUDIES:
+        for design in DESIGNS:
             rows = [
-                {"fault": fault, **found}
+                {"Case": case, "Answers": design, **found}
                 for seed in range(int(replicates))
-                for fault, found in STUDIES[name](design, seed)
+                for case, found in STUDIES[name](design, seed)
             ]
-            for fault, *rates in pl.DataFrame(rows).group_by("fault").mean().sort("fault").rows():
-                cells = [f"{rate:.{at == 2:d}%}" for at, rate in enumerate(rates)]
-                print(f"| {' | '.join([fault, design, *cells])} |", flush=True)
+            means = pl.DataFrame(rows).group_by("Case", "Answers", maintain_order=True).mean()
+            if design == DESIGNS[0]:
+                print(f"\n| {' | '.join(means.columns)} |\n{'| --- ' * means.width}|")
+            for row in means.rows():
+                cells = [*row[:2], *(f"{rate:.1%}" for rate in row[2:])]
+                print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

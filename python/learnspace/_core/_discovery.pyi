@@ -8,11 +8,12 @@ from . import Model, Responses, Structure, _Floats, _Run
 def score_tests(
     model: Model, parts: list[tuple[int, Responses]], changes: str, run: _Run
 ) -> list[tuple[float, float] | None]: ...
-def score_correlations(
+def score_screen(
     model: Model,
     parts: list[tuple[int, Responses]],
     scores: str,
     pairs: tuple[NDArray[np.uintp], NDArray[np.uintp]],
+    unseen: float,
     run: _Run,
 ) -> _Floats: ...
 def item_tree(

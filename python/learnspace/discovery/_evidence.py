@@ -25,9 +25,13 @@ Change: TypeAlias = tuple[list[tuple[int, Score]], list[Score]]
 
 M = TypeVar("M", bound=StaticModel)
 
+#: The level at which a check itself acts on a test.
+LEVEL = 0.05
 #: With up to this many items or skills, every absent link is tested unless the caller says less.
 MAX_UNSCREENED = 32
-DEFAULT_CANDIDATES = 20
+DEFAULT_CANDIDATES = 40
+#: One missing link shows at many relatives of the prerequisite. Past this many, others come first.
+MAX_PER_ITEM = 4
 
 
 def judged(
@@ -67,25 +71,29 @@ class Evidence:
 
     def shortlist(
         self,
+        variables: Sequence[int],
         scores: list[Score],
         pairs: NDArray[np.intp],
-        sign: int,
         candidates: int | None,
-        size: int,
     ) -> NDArray[np.intp]:
-        """The rows of `pairs` worth an exact test: those whose scores correlate most with `sign`.
+        """The `pairs` worth an exact test: where a score seems to fall most without a variable.
 
-        `size` is the number of passes that testing all would take.
+        A pair holds a position among `variables` and one among `scores`.
         """
         if candidates is None:
-            candidates = len(pairs) if size <= MAX_UNSCREENED else DEFAULT_CANDIDATES
+            candidates = len(pairs) if len(variables) <= MAX_UNSCREENED else DEFAULT_CANDIDATES
         if whole("candidates", candidates) >= len(pairs) or not candidates:
-            return np.arange(min(candidates, len(pairs)))
-        ones, others = pairs.T.astype(np.uintp)
-        found = _core.score_correlations(
-            self._model, self._parts, to_json(scores), (ones, others), self._job
+            return pairs[:candidates]
+        both = to_json([*({"lowest": at} for at in variables), *scores])
+        ones, others = (pairs + np.array([0, len(variables)])).T.astype(np.uintp)
+        z = _core.score_screen(
+            self._model, self._parts, both, (ones, others), self._unseen, self._job
         )
-        return np.argsort(-sign * found, kind="stable")[:candidates]
+        is_crowded = pl.col("z").rank("ordinal").over("score") > MAX_PER_ITEM
+        order = pl.DataFrame({"z": z, "score": others}).select(
+            pl.arg_sort_by(is_crowded, "z", maintain_order=True)
+        )
+        return pairs[order.to_series().to_numpy()[:candidates]]
 
     def table(self, names: pl.DataFrame, changes: Sequence[Change | None]) -> pl.DataFrame:
         """`names` with each change's `z` and `p_value`."""

@@ -14,6 +14,10 @@ from ..structure import Structure
 
 Link: TypeAlias = tuple[str, str]
 
+#: Refits are cheap while their states times patterns times levels sum to less.
+REFIT_BUDGET = 3e8
+MAX_REFITS = 100
+
 
 def direct_links(structure: Structure) -> set[Link]:
     return set(structure.prerequisites().rows())
@@ -41,6 +45,13 @@ def without(links: set[Link], link: Link) -> list[set[Link]]:
     return [links - {link} | kept for kept in (set(), below, above, below | above)]
 
 
+def looser(structure: Structure, link: Link) -> list[Structure]:
+    """The distinct structures that dropping a link can leave."""
+    ways = (sorted(links) for links in without(direct_links(structure), link))
+    found = (Structure.from_prerequisites(links, structure.items) for links in ways)
+    return list({frozenset(direct_links(one)): one for one in found}.values())
+
+
 def moved(model: Blim, structure: Structure) -> Blim:
     """A start on another structure: the same values, away from bounds that suit only the old."""
     prior = (model.for_group(model.groups[0]) if model.groups else model).prior
@@ -51,6 +62,13 @@ def moved(model: Blim, structure: Structure) -> Blim:
         prior = None
     slip, guess = (np.clip(rate, 0.02, 0.3) for rate in (model.slip, model.guess))
     return Blim(structure, slip, guess, prior, dont_know=model._given.get("dont_know"))
+
+
+def n_cheap_fits(model: StaticModel, responses: Responses, levels: int = 1) -> int:
+    """How many models of this size a check fits unless it is told otherwise."""
+    # A cell of a tree takes far longer than a listed state, and few people make no fit quick.
+    size = model.cost.size * (10 if model.cost.engine == "tree" else 1)
+    return min(int(REFIT_BUDGET / (size * max(responses.n_patterns, 2000) * levels)), MAX_REFITS)
 
 
 def quick_fit(model: StaticModel, responses: Responses, threads: int | None) -> Fit[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from statistics import NormalDist
 
 import numpy as np
 import polars as pl
@@ -17,16 +18,22 @@ from ..errors import ModelError
 from ..fit import Fit
 from ..responses import Responses
 from ..structure import Structure
-from ._evidence import Change, Evidence, Score, judged, ranked
-from ._neighbours import Link, direct_links, is_partial_order, moved, quick_fit, without
+from ._evidence import LEVEL, MAX_UNSCREENED, Change, Evidence, Score, judged, ranked
+from ._local import local_gains
+from ._neighbours import (
+    Link,
+    direct_links,
+    is_partial_order,
+    looser,
+    moved,
+    n_cheap_fits,
+    quick_fit,
+)
 
 #: The most neighbours of a link whose parameters its test allows for.
 MAX_NEIGHBOURS = 8
-#: By default, links are refitted while their states times patterns times levels sum to less.
-REFIT_BUDGET = 3e8
-MAX_REFITS = 100
-#: The level of the tests that pick suggestions for a refit, and that refute them.
-LEVEL = 0.05
+#: An item that is mastered this share as often as another may still be its prerequisite.
+CLOSE = 0.6
 
 
 def _n_levels(model: Blim) -> int:
@@ -40,6 +47,22 @@ def _order(structure: Structure) -> NDArray[np.bool_]:
     for item, needed in enumerate(structure._native.necessary()):
         order[needed, item] = True
     return order
+
+
+def _unlinked(model: Blim) -> NDArray[np.intp]:
+    """The links that could be added, each from the item that is mastered more often.
+
+    A missing link bends those shares, and the neighbours in a large structure tell the direction
+    better. So there a close pair goes both ways.
+    """
+    order, nobody = _order(model.structure), Responses({item: [None] for item in model.items})
+    groups = [model.for_group(group) for group in model.groups] or [model]
+    mastery = np.mean([group.mastery(nobody)[0] for group in groups], axis=0)
+    ranks = np.argsort(-mastery, kind="stable").argsort()
+    is_first = ranks[:, None] < ranks
+    if len(order) > MAX_UNSCREENED:
+        is_first |= mastery[:, None] > CLOSE * mastery
+    return np.argwhere(is_first & ~(order | order.T))
 
 
 class _Surroundings:
@@ -61,29 +84,19 @@ class _Surroundings:
         return scores + [{"level": level} for level in range(1, self._levels)]
 
 
-def _n_refits(model: Blim, responses: Responses, refits: int | None) -> int:
-    can_refit = model._form != "uniform" and is_partial_order(model.structure)
-    if refits is None:
-        # A cell of a tree takes far longer than a listed state, and few people make no fit quick.
-        size = model.cost.size * (10 if model.cost.engine == "tree" else 1)
-        work = size * max(responses.n_patterns, 2000) * max(_n_levels(model), 1)
-        return min(int(REFIT_BUDGET / work), MAX_REFITS) if can_refit else 0
-    if whole("refits", refits) and not can_refit:
-        raise ModelError(
-            "refits need an estimated prior, and a structure that prerequisites alone describe"
-        )
-    return refits
+def _ratio_bound(gain: float | None) -> float | None:
+    """A p-value for models that are not nested: a ratio of r has a chance below 1 / r."""
+    return None if gain is None else math.exp(-max(gain, 0))
 
 
 def _refit(
     base: Fit[Blim], link: Link, responses: Responses, threads: int | None
 ) -> tuple[float | None, float | None]:
     """The log-likelihood gained by dropping a link, and a cautious p-value for that."""
-    structure, is_free = base.model.structure, not _n_levels(base.model)
-    looser, fits = without(direct_links(structure), link), []
-    for links in sorted({tuple(sorted(links)) for links in looser}):
-        start = moved(base.model, Structure.from_prerequisites(links, structure.items))
-        if start.structure._native.count_up_to(MAX_FREE_STATES) if is_free else start.cost.engine:
+    structure, is_free, fits = base.model.structure, not _n_levels(base.model), []
+    for other in looser(structure, link):
+        start = moved(base.model, other)
+        if other._native.count_up_to(MAX_FREE_STATES) if is_free else start.cost.engine:
             fits.append(quick_fit(start, responses, threads))
     if not fits:
         return None, None
@@ -95,8 +108,37 @@ def _refit(
         gain = min(gain, best.log_likelihood - again.log_likelihood)
     if is_free:
         return gain, _core.chi_squared_tail(max(2 * gain, 0), best.n_parameters - base.n_parameters)
-    # The two models are not nested. By Markov's inequality, a ratio of r has a chance below 1 / r.
-    return gain, math.exp(-max(gain, 0))
+    return gain, _ratio_bound(gain)
+
+
+def _refits(
+    model: Blim,
+    is_fitted: bool,
+    responses: Responses,
+    table: pl.DataFrame,
+    refits: int | None,
+    threads: int | None,
+) -> list[tuple[float | None, float | None]]:
+    """The gain and the p-value of a refit, for the rows of `table` that get one."""
+    links, levels = table[:, :2].rows(), _n_levels(model)
+    found: list[tuple[float | None, float | None]] = [(None, None)] * len(links)
+    if refits == 0 or not links:
+        return found
+    if model._form == "uniform" or not is_partial_order(model.structure):
+        if refits is None:
+            return found
+        raise ModelError(
+            "refits need an estimated prior, and a structure that prerequisites alone describe"
+        )
+    n_cheap = n_cheap_fits(model, responses, max(levels, 1))
+    if levels and n_cheap < len(links):
+        model = model if is_fitted else quick_fit(model, responses, threads).model
+        gains = local_gains(model, responses, links, table["z"].to_numpy(), refits, threads)
+        return [(gain, _ratio_bound(gain)) for gain in gains]
+    if doubted := links[: refits or n_cheap]:
+        base = quick_fit(model, responses, threads)
+        found[: len(doubted)] = (_refit(base, link, responses, threads) for link in doubted)
+    return found
 
 
 def check_prerequisites(
@@ -115,8 +157,10 @@ def check_prerequisites(
 
     Args:
         refits: For how many of the most doubtful links the model is also fitted without them.
-            That finds false links which a fit has hidden in large error rates. By default as many
-            as are cheap: all in a small structure, and few or none in a curriculum.
+            That finds false links which a fit has hidden in large error rates. By default all in
+            a small structure. In a large one under `SimpleLearning`, only the parameters near a
+            link are refitted, a clearly false link stays dropped while others are judged, and by
+            default the refits go on until 8 links have held.
 
     Returns:
         `prerequisite`, `item`, the log-likelihood that a refit would `gain`, the test's `z`, the
@@ -124,7 +168,7 @@ def check_prerequisites(
         Holm's method. A value is null where there was no refit, or the answers cannot tell.
     """
     model, responses = judged(fit, Blim, responses, threads)
-    n_refits = _n_refits(model, responses, refits)
+    refits = None if refits is None else whole("refits", refits)
     around = _Surroundings(model)
     changes: list[Change] = [
         (
@@ -136,13 +180,39 @@ def check_prerequisites(
     with running(threads, progress, "blocks") as job:
         names = model.structure._pairs(around.links)
         table = ranked(Evidence(model, responses, job).table(names, changes), len(changes))
-    found: list[tuple[float | None, float | None]] = [(None, None)] * table.height
-    if doubted := table[:n_refits, :2].rows():
-        base = quick_fit(model, responses, threads)
-        found[: len(doubted)] = (_refit(base, link, responses, threads) for link in doubted)
+    found = _refits(model, isinstance(fit, Fit), responses, table, refits, threads)
     gains, p_values = pl.DataFrame(found, {"gain": float, "p": float}, orient="row")
     smaller = pl.min_horizontal("p_value", pl.lit(p_values))
     return ranked(table.select("prerequisite", "item", gains, "z", smaller), len(changes))
+
+
+def _stricter(model: Blim, link: Link, responses: Responses, threads: int | None) -> Fit[Blim]:
+    links = sorted(direct_links(model.structure) | {link})
+    return quick_fit(
+        moved(model, Structure.from_prerequisites(links, model.items)), responses, threads
+    )
+
+
+def _widened(
+    table: pl.DataFrame, free: Blim, simple: Blim, responses: Responses, threads: int | None
+) -> pl.DataFrame:
+    """Allows for states that have probabilities of their own.
+
+    Those tie every pair of items a little, so z varies more than its nominal 1. As in a
+    quasi-likelihood, the factor is the misfit of `SimpleLearning` for each parameter that it saves.
+    It is measured with the strongest suggestion in place, which would else count as misfit.
+    """
+    if not (table["p_value"] < LEVEL).any():
+        return table
+    if is_partial_order(free.structure):
+        fits = [_stricter(model, table.row(0)[:2], responses, threads) for model in (free, simple)]
+    else:
+        fits = [quick_fit(model, responses, threads) for model in (free, simple)]
+    saved = max(fits[0].n_parameters - fits[1].n_parameters, 1)
+    variance = max(2 * (fits[0].log_likelihood - fits[1].log_likelihood) / saved, 1)
+    normal = NormalDist(0, math.sqrt(variance))
+    tails = [None if z is None else normal.cdf(-z) for z in table["z"]]
+    return table.with_columns(p_value=pl.Series(tails, dtype=pl.Float64))
 
 
 def _without_refuted(
@@ -152,13 +222,13 @@ def _without_refuted(
 
     Such a prior can tie two items together although many people master either one alone.
     """
-    strong = table.filter(pl.col("p_value") < LEVEL)[: _n_refits(model, responses, None), :2].rows()
+    n_refits = n_cheap_fits(model, responses) if is_partial_order(model.structure) else 0
+    strong = table.filter(pl.col("p_value") < LEVEL)[:n_refits, :2].rows()
     if not strong:
         return table
-    base, links, refuted = quick_fit(model, responses, threads), direct_links(model.structure), []
+    base, refuted = quick_fit(model, responses, threads), []
     for at, link in enumerate(strong):
-        stricter = Structure.from_prerequisites(sorted(links | {link}), model.items)
-        fit = quick_fit(moved(model, stricter), responses, threads)
+        fit = _stricter(model, link, responses, threads)
         loss = max(base.log_likelihood - fit.log_likelihood, 0)
         if (_core.chi_squared_tail(2 * loss, base.n_parameters - fit.n_parameters) or 0) < LEVEL:
             refuted.append(at)
@@ -183,7 +253,7 @@ def suggest_prerequisites(
 
     Args:
         candidates: How many pairs get a test, which takes a pass for each prerequisite among
-            them. A screening pass picks them. By default all for up to 32 items, and else 20.
+            them. A screening pass picks them. By default all for up to 32 items, and else 40.
 
     Returns:
         The columns of `check_prerequisites` but `gain`. `p_adjusted` allows for all unlinked pairs.
@@ -198,21 +268,17 @@ def suggest_prerequisites(
     if not _n_levels(model):
         start = Blim(model.structure, prior=SimpleLearning(levels=DEFAULT_LEVELS))
         model = quick_fit(start, responses, threads).model
-    order, around = _order(model.structure), _Surroundings(model)
-    nobody = Responses({item: [None] for item in model.items})
-    groups = [model.for_group(group) for group in model.groups] or [model]
-    mastery = sum((group.mastery(nobody)[0] for group in groups), np.zeros(len(order)))
-    pairs = np.argwhere(np.triu(~(order | order.T)))
-    pairs = np.where((mastery[pairs[:, 0]] < mastery[pairs[:, 1]])[:, None], pairs[:, ::-1], pairs)
+    around, pairs = _Surroundings(model), _unlinked(model)
     with running(threads, progress, "blocks") as job:
         evidence = Evidence(model, responses, job)
-        learning = [{"learn": at} for at in range(len(order))]
-        chosen = pairs[evidence.shortlist(learning, pairs, 1, candidates, len(order))].tolist()
+        learning = [{"learn": at} for at in range(len(model.items))]
+        chosen = evidence.shortlist(range(len(learning)), learning, pairs, candidates).tolist()
         changes: list[Change] = [
             ([(-1, {"lacking": [needed, learning[item]]})], around.of((needed, item)))
             for needed, item in chosen
         ]
         table = ranked(evidence.table(model.structure._pairs(chosen), changes), len(pairs))
     if given._form == "free":
+        table = _widened(table, given, model, responses, threads)
         table = _without_refuted(table, given, responses, threads)
     return ranked(table, len(pairs))

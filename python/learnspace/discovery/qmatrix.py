@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from .. import _core
 from .._frames import Frame
-from .._runtime import Progress, running
+from .._runtime import Progress, running, whole
 from ..errors import ModelError
 from ..fit import Fit
 from ..network.model import Network
 from ..responses import Responses
-from ._evidence import Change, Evidence, Score, judged, ranked
+from ._evidence import LEVEL, Change, Evidence, Score, judged, ranked
+from ._neighbours import n_cheap_fits, quick_fit
 
 #: With more rows in an item's table, its tests allow for the lowest and the highest alone.
 MAX_ROWS = 16
+#: However large the network, this many entries are refitted by default.
+MIN_REFITS = 3
 
 
 def _gate(node: dict[str, Any]) -> str | None:
     """Whether a task turns on `"all"` or `"any"` of some skills, or on one `"variable"`."""
+    if len(node["terms"]) != 1:
+        return None
     (how, parts), *_ = node["terms"][0].items()
     is_plain = how == "variable" or (how in ("all", "any") and all("variable" in p for p in parts))
-    return how if is_plain and len(node["terms"]) == 1 else None
+    return how if is_plain else None
 
 
 @dataclass(frozen=True)
@@ -60,11 +67,73 @@ class _Task:
         )
 
 
+def _is_separable(node: dict[str, Any], skill: str) -> bool:
+    """Whether a skill is one of several terms of a task, with parameters that are its alone."""
+    is_bound = any(node.get(option) for option in ("share", "share_slopes", "fixed", "weight"))
+    return len(node["terms"]) > 1 and {"variable": skill} in node["terms"] and not is_bound
+
+
+def _without(model: Network, item: str, skill: str) -> Network:
+    """The network with a term less in one task, and the same values in every other node."""
+
+    def trimmed(node: dict[str, Any]) -> dict[str, Any]:
+        terms = [term for term in node["terms"] if term != {"variable": skill}]
+        return {key: node[key] for key in node.keys() - {"table", "values"}} | {"terms": terms}
+
+    nodes = (trimmed(node) if node["name"] == item else node for node in model._fragment.nodes)
+    fewer = Network(replace(model._fragment, nodes=tuple(nodes)), groups=model.groups)
+    own, others = (one._labels["item"].eq_missing(item).to_numpy() for one in (fewer, model))
+    values = fewer._values.copy()
+    values[~own] = model._values[~others]
+    return fewer._with_values(values)
+
+
+def _p_no_effect(base: Fit[Network], fewer: Fit[Network]) -> float | None:
+    """The likelihood-ratio test that the effects which `fewer` lacks are zero.
+
+    None can be negative, so each is estimated at zero half of the time. The mixture of chi-squared
+    distributions is exact for one effect, and takes several as independent.
+    """
+    n, statistic = (
+        base.n_parameters - fewer.n_parameters,
+        2 * (base.log_likelihood - fewer.log_likelihood),
+    )
+    if n < 1:
+        return None
+    if statistic <= 0:
+        return 1.0
+    tails = ((k, _core.chi_squared_tail(statistic, k) or 0) for k in range(1, n + 1))
+    return float(sum(math.comb(n, k) / 2**n * tail for k, tail in tails))
+
+
+def _no_effect(
+    model: Network,
+    responses: Responses,
+    table: pl.DataFrame,
+    refits: int | None,
+    threads: int | None,
+) -> pl.Series:
+    """For each row of `table`, the p-value of a refit without its skill, if it gets one."""
+    nodes = {node["name"]: node for node in model._fragment.nodes}
+    entries = table.with_row_index().filter(change="remove").sort("effect", maintain_order=True)
+    chosen = [row for row in entries[:, :3].rows() if _is_separable(nodes[row[1]], row[2])]
+    if refits is None:
+        refits = max(n_cheap_fits(model, responses), MIN_REFITS)
+    found: list[float | None] = [None] * table.height
+    if chosen := chosen[: whole("refits", refits)]:
+        base = quick_fit(model, responses, threads)
+        for at, item, skill in chosen:
+            fewer = quick_fit(_without(base.model, item, skill), responses, threads)
+            found[at] = _p_no_effect(base, fewer)
+    return pl.Series(found, dtype=pl.Float64)
+
+
 def check_qmatrix(
     fit: Fit[Network] | Network,
     responses: Responses | Frame,
     *,
     candidates: int | None = None,
+    refits: int | None = None,
     threads: int | None = None,
     progress: Progress = None,
 ) -> pl.DataFrame:
@@ -73,13 +142,18 @@ def check_qmatrix(
     Args:
         fit: A network of binary skills, on which its items depend directly.
         candidates: How many of the zeros get a test, which takes a pass for each skill among
-            them. A screening pass picks them. By default all for up to 32 skills, and else 20.
+            them. A screening pass picks them. By default all for up to 32 skills, and else 40.
+        refits: Under G-DINA and the additive rules, how many of the ones get a refit without
+            their skill, from the smallest `effect` up. By default as many as are cheap, from 3 to
+            100.
 
     Returns:
-        `item`, `skill`, the `change` that is weighed (`"remove"` or `"add"`), `effect`, and the
-        evidence as in `check_prerequisites`. `effect` is the most that a listed skill changes
-        the chance of success. A removal has a test only under DINA and DINO rules with several
-        skills. Other rules can fit a needless skill, which then shows as a small `effect`.
+        `item`, `skill`, the `change` that is weighed (`"remove"` or `"add"`), `effect`, the
+        evidence as in `check_prerequisites`, and `p_no_effect`. `effect` is the most that a listed
+        skill changes the chance of success. Under DINA and DINO a needless skill spoils the fit,
+        and gets a small `p_value`. Other rules fit it with no effect, which `p_no_effect` tests: a
+        small one shows that the skill is needed. Entries with one above 0.05 come right after
+        the significant changes.
     """
     model, responses = judged(fit, Network, responses, threads)
     variables = {name: at for at, (name, *_) in enumerate(model._native.variables())}
@@ -104,17 +178,25 @@ def check_qmatrix(
                 rows.append((item, skill, "remove", np.abs(np.diff(success, axis=axis)).max()))
                 changes.append(tasks[at].removal(variables[skill]))
     places = [variables[skill] for skill in skills]
-    zeros = np.argwhere(np.array([~np.isin(places, task.parents) for task in tasks]))
+    zeros = np.argwhere(np.array([~np.isin(places, task.parents) for task in tasks]))[:, ::-1]
     screens = [task.success(0 if task.gate == "any" else task.top) for task in tasks]
-    screens += [{"lowest": at} for at in places]
     n_tests = sum(change is not None for change in changes) + len(zeros)
     with running(threads, progress, "blocks") as job:
         evidence = Evidence(model, responses, job)
-        pairs = zeros + np.array([0, len(tasks)])
-        for at, other in zeros[evidence.shortlist(screens, pairs, -1, candidates, len(skills))]:
+        for other, at in evidence.shortlist(places, screens, zeros, candidates):
             rows.append((model.items[at], skills[other], "add", None))
             changes.append(tasks[at].addition(places[other]))
         schema = {"item": pl.String, "skill": pl.String, "change": pl.String, "effect": pl.Float64}
         table = evidence.table(pl.DataFrame(rows, schema, orient="row"), changes)
-    untested = pl.when(pl.col("z").is_null()).then(pl.col("effect").fill_null(2))
-    return ranked(table, n_tests).sort(untested, maintain_order=True)
+    table = ranked(table, n_tests)
+    table = table.with_columns(p_no_effect=_no_effect(model, responses, table, refits, threads))
+    tier = (
+        pl.when(pl.col("p_adjusted") < LEVEL)
+        .then(0)
+        .when(pl.col("p_no_effect") > LEVEL)
+        .then(2 - pl.col("p_no_effect"))
+        .when(pl.col("z").is_not_null())
+        .then(2)
+        .otherwise(3 + pl.col("effect").fill_null(2))
+    )
+    return table.sort(tier, maintain_order=True)

@@ -20,15 +20,13 @@ from ..network.model import Network
 from ..network.nodes import MAX_JOINT_SKILLS
 from ..responses import Responses
 from ..structure import Structure
+from ._evidence import LEVEL
 from ._neighbours import Link, direct_links, is_partial_order, moved, quick_fit, without
 from .links import check_prerequisites, suggest_prerequisites
 
 Links: TypeAlias = Frame | Iterable[tuple[object, object]]
 #: A change's name, its link, and all the links after it.
 Move: TypeAlias = tuple[str, Link, set[Link]]
-
-#: A change with a larger p-value than this is not worth a refit.
-PROMISING = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +142,7 @@ def search_prerequisites(
         return fit
 
     def shortlist(table: pl.DataFrame, barred: set[Link]) -> list[Link]:
-        links = table.filter(pl.col("p_value") < PROMISING).select("prerequisite", "item").rows()
+        links = table.filter(pl.col("p_value") < LEVEL).select("prerequisite", "item").rows()
         return [link for link in links if link not in barred][:width]
 
     def moves(structure: Structure, fit: Fit[Any]) -> Iterator[Move]:

@@ -30,19 +30,20 @@ fn score_tests(
 }
 
 #[pyfunction]
-fn score_correlations<'py>(
+fn score_screen<'py>(
     py: Python<'py>,
     model: &Model,
     parts: Parts,
     scores: &str,
     pairs: (PyReadonlyArray1<usize>, PyReadonlyArray1<usize>),
+    unseen: f64,
     run: Run,
 ) -> PyResult<Array<'py, f64>> {
     let (parts, scores): (_, Vec<_>) = (shared(parts), parse(scores)?);
     let (ones, others) = (pairs.0.as_array(), pairs.1.as_array());
     let pairs: Vec<_> = ones.iter().copied().zip(others.iter().copied()).collect();
     let found =
-        run.job(py, |control| core::correlations(&model.0, &parts, &scores, &pairs, control))?;
+        run.job(py, |control| core::screen(&model.0, &parts, &scores, &pairs, unseen, control))?;
     Ok(PyArray1::from_vec(py, found))
 }
 
@@ -88,6 +89,6 @@ impl Query {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Query>()?;
     module.add_function(wrap_pyfunction!(score_tests, module)?)?;
-    module.add_function(wrap_pyfunction!(score_correlations, module)?)?;
+    module.add_function(wrap_pyfunction!(score_screen, module)?)?;
     module.add_function(wrap_pyfunction!(item_tree, module)?)
 }

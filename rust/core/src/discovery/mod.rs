@@ -15,8 +15,8 @@ use rayon::prelude::*;
 
 pub use iita::{ItemTree, Variant, item_tree};
 pub use query::Query;
-pub use scores::{Part, Score, correlations};
-pub use significance::{Change, score_tests};
+pub use scores::{Part, Score};
+pub use significance::{Change, score_tests, screen};
 
 use crate::Result;
 

@@ -16,7 +16,7 @@ use crate::model::blim::PriorForm;
 use crate::model::{Design, Model, Spec};
 use crate::responses::{Answer, Responses};
 use crate::runtime::Control;
-use crate::{Result, dot, error::fail};
+use crate::{Result, error::fail};
 
 /// A group, and the answers of its people.
 pub type Part = (usize, Arc<Responses>);
@@ -213,61 +213,32 @@ impl<'a> Scorer<'a> {
     }
 }
 
-/// Over all people, the sum of each score and then that of the product of each of the `pairs`.
-pub(super) fn moments(
+/// `len` sums over all people. `add` gets the weights of a block, and a column for each score.
+pub(super) fn sum_scores(
     model: &Model,
     parts: &[Part],
     scores: &[Score],
-    pairs: &[(usize, usize)],
+    len: usize,
     control: &Control,
+    add: impl Fn(&[f64], &[&[f64]], &mut [f64]) + Sync,
 ) -> Result<Vec<f64>> {
     if let Some(score) = scores.iter().find(|score| !score.fits(model.design())) {
         fail!(Model, "this model has no direction {score:?}");
     }
-    let mut total = vec![0.0; scores.len() + pairs.len()];
+    let mut total = vec![0.0; len];
     for (group, data) in parts {
         let data = model.design().align(data)?;
         let (scorer, patterns) =
             (Scorer::new(model, *group, &data, scores), data.weighted_patterns());
-        let sums = sum_blocks(patterns.len(), total.len(), |block, sums| {
+        let sums = sum_blocks(patterns.len(), len, |block, sums| {
             control.step()?;
-            let (patterns, n) = (&patterns[block.clone()], block.len());
-            let roots: Vec<_> =
-                patterns.iter().map(|&at| data.weights()[at as usize].sqrt()).collect();
-            let mut columns = scorer.columns(patterns, control)?;
-            let (singles, products) = sums.split_at_mut(scores.len());
-            for (column, sum) in columns.chunks_mut(n).zip(singles) {
-                column.iter_mut().zip(&roots).for_each(|(value, root)| *value *= root);
-                *sum += dot(column, &roots);
-            }
-            for (&(one, other), sum) in pairs.iter().zip(products) {
-                *sum += dot(&columns[one * n..][..n], &columns[other * n..][..n]);
-            }
+            let patterns = &patterns[block];
+            let weights: Vec<_> = patterns.iter().map(|&at| data.weights()[at as usize]).collect();
+            let columns = scorer.columns(patterns, control)?;
+            add(&weights, &columns.chunks(patterns.len()).collect::<Vec<_>>(), sums);
             Ok(())
         })?;
         crate::add_scaled(&mut total, 1.0, &sums);
     }
     Ok(total)
-}
-
-/// The correlation over people of some `pairs` of `scores`, or 0 where one never varies.
-pub fn correlations(
-    model: &Model,
-    parts: &[Part],
-    scores: &[Score],
-    pairs: &[(usize, usize)],
-    control: &Control,
-) -> Result<Vec<f64>> {
-    let n = scores.len();
-    if pairs.iter().any(|&(one, other)| one.max(other) >= n) {
-        fail!(Model, "a pair names a score beyond the {n} given");
-    }
-    let all: Vec<_> = (0..n).map(|at| (at, at)).chain(pairs.iter().copied()).collect();
-    let found = moments(model, parts, scores, &all, control)?;
-    let (squares, products) = found[n..].split_at(n);
-    let correlation = |(&(one, other), product): (&(usize, usize), &f64)| {
-        let scale = (squares[one] * squares[other]).sqrt();
-        if scale > 0.0 { product / scale } else { 0.0 }
-    };
-    Ok(pairs.iter().zip(products).map(correlation).collect())
 }

@@ -9,11 +9,11 @@ use std::f64::consts::TAU;
 use hashbrown::HashMap;
 use serde::Deserialize;
 
-use super::scores::{Part, Score, moments};
+use super::scores::{Part, Score, sum_scores};
 use crate::check::chi_squared_tail;
 use crate::model::Model;
 use crate::runtime::Control;
-use crate::{Result, error::fail};
+use crate::{Result, dot, error::fail};
 
 /// A score of which the others leave less than this share of the variance tells nothing new.
 const COLLINEAR: f64 = 1e-6;
@@ -94,13 +94,67 @@ pub fn score_tests(
         let triangle: Vec<_> = (0..own.len()).map(&mut row).collect();
         members.push((own, triangle));
     }
-    let found = moments(model, parts, &scores, &pairs, control)?;
+    let add = |weights: &[f64], columns: &[&[f64]], sums: &mut [f64]| {
+        let weighted = times(columns, |_| weights);
+        let singles = weighted.iter().map(|column| column.iter().sum());
+        let products = pairs.iter().map(|&(one, other)| dot(&weighted[one], columns[other]));
+        sums.iter_mut().zip(singles.chain(products)).for_each(|(sum, more)| *sum += more);
+    };
+    let found = sum_scores(model, parts, &scores, scores.len() + pairs.len(), control, add)?;
     let (sums, products) = found.split_at(scores.len());
     let gather = |values: &[f64], places: &[usize]| places.iter().map(|&at| values[at]).collect();
     let tests = changes.iter().zip(members).map(|(change, (own, triangle))| {
         change.test(gather(sums, &own), triangle.iter().map(|row| gather(products, row)).collect())
     });
     Ok(tests.collect())
+}
+
+/// A rough z for each of very many `pairs` from one pass: whether the second score rises with the
+/// first. It stands in for a [`Score::Lacking`], with a product of posterior means in place of the
+/// mean of a product.
+///
+/// A correlation would not do. Among rare items, the largest come from one or two people.
+pub fn screen(
+    model: &Model,
+    parts: &[Part],
+    scores: &[Score],
+    pairs: &[(usize, usize)],
+    unseen: f64,
+    control: &Control,
+) -> Result<Vec<f64>> {
+    let n = scores.len();
+    if pairs.iter().any(|&(one, other)| one.max(other) >= n) {
+        fail!(Model, "a pair names a score beyond the {n} given");
+    }
+    let add = |weights: &[f64], columns: &[&[f64]], sums: &mut [f64]| {
+        let (weighted, squares) = (times(columns, |_| weights), times(columns, |at| columns[at]));
+        let weighted_squares = times(columns, |at| &weighted[at]);
+        let (singles, products) = sums.split_at_mut(2 * n);
+        for (at, sums) in singles.chunks_mut(2).enumerate() {
+            sums[0] += dot(weights, columns[at]);
+            sums[1] += dot(weights, &squares[at]);
+        }
+        for (&(x, y), sums) in pairs.iter().zip(products.chunks_mut(3)) {
+            sums[0] += dot(columns[x], &weighted[y]);
+            sums[1] += dot(columns[x], &weighted_squares[y]);
+            sums[2] += dot(&squares[x], &weighted_squares[y]);
+        }
+    };
+    let found = sum_scores(model, parts, scores, 2 * n + 3 * pairs.len(), control, add)?;
+    let z = |(&(_, y), sums): (&(usize, usize), &[f64])| {
+        // What is left of x times y after a regression on y.
+        let slope = sums[1] / found[2 * y + 1];
+        let sum = sums[0] - slope * found[2 * y];
+        let variance = sums[2] - slope * sums[1] + unseen * sum.abs();
+        if variance > 0.0 { sum / variance.sqrt() } else { 0.0 }
+    };
+    Ok(pairs.iter().zip(found[2 * n..].chunks(3)).map(z).collect())
+}
+
+/// Each column times the `factors` for its position, row by row.
+fn times<'a>(columns: &[&[f64]], factors: impl Fn(usize) -> &'a [f64]) -> Vec<Vec<f64>> {
+    let product = |at: usize| columns[at].iter().zip(factors(at)).map(|(a, b)| a * b).collect();
+    (0..columns.len()).map(product).collect()
 }
 
 /// The position of `value` in `list`, to which it is added if it is new.
