@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 
 import numpy as np
 import polars as pl
@@ -131,14 +132,8 @@ def test_weights_count_as_people_and_groups_are_followed():
 
 
 def test_both_faults_are_found_in_a_structure_too_large_to_list():
-    links = [(f"t{(at - 1) // 2}", f"t{at}") for at in range(1, 70)]
-    items, prior = [f"t{at}" for at in range(70)], ls.SimpleLearning(0.85)
-
-    def model(links):
-        return ls.Blim(ls.Structure.from_prerequisites(links, items), prior=prior)
-
-    answers = ls.Responses(model(links).simulate(1500, 1))
-    flawed = model([*(link for link in links if link != ("t5", "t12")), ("t7", "t9")])
+    answers = ls.Responses(tree(TREE, learn=0.85).simulate(1500, 1))
+    flawed = tree([*(link for link in TREE if link != ("t5", "t12")), ("t7", "t9")], learn=0.85)
     assert flawed.cost.engine == "tree"
     fit = fitted(flawed, answers)
     assert ls.check_prerequisites(fit, answers, refits=0).row(0)[:2] == ("t7", "t9")
@@ -147,6 +142,67 @@ def test_both_faults_are_found_in_a_structure_too_large_to_list():
         ("t5", "t12"),
         ("t2", "t12"),
     }
+
+
+TREE = [(f"t{(at - 1) // 2}", f"t{at}") for at in range(1, 70)]
+
+
+def tree(links, learn=0.75, **options):
+    structure = ls.Structure.from_prerequisites(links, [f"t{at}" for at in range(70)])
+    return ls.Blim(structure, prior=ls.SimpleLearning(learn, levels=2, spread=0.3), **options)
+
+
+@pytest.fixture(scope="module")
+def tree_answers():
+    return tree(TREE).simulate(1000, 1)
+
+
+@pytest.fixture
+def no_cheap_fits(monkeypatch):
+    """Makes a structure count as a curriculum."""
+    monkeypatch.setattr("learnspace.discovery._neighbours.REFIT_BUDGET", 0)
+
+
+@pytest.mark.usefixtures("no_cheap_fits")
+@pytest.mark.parametrize("groups", [1, 2])
+def test_local_refits_find_a_link_hidden_in_error_rates_and_clear_its_neighbours(
+    tree_answers, groups
+):
+    frame = tree_answers.with_columns(group=pl.int_range(pl.len()) % groups)
+    answers = ls.Responses(frame, group="group") if groups > 1 else ls.Responses(tree_answers)
+    fit = fitted(tree([*TREE, ("t40", "t6")]), answers)
+    assert fit.model.slip[40] + fit.model.guess[6] > 0.5
+    table = ls.check_prerequisites(fit, answers)
+    assert table.row(0)[:2] == ("t40", "t6") and table["gain"][0] > 50
+    assert (table["gain"] > 5).sum() == 1 and table["gain"].count() == 13
+    assert ls.check_prerequisites(fit, answers, refits=2)["gain"].count() == 2
+
+
+@pytest.mark.usefixtures("no_cheap_fits")
+def test_local_refits_do_not_mistake_an_unfitted_model_for_a_false_link(tree_answers):
+    table = ls.check_prerequisites(tree(TREE, slip=0.3, guess=0.3), tree_answers)
+    assert table["gain"].count() == 12 and table["gain"].max() < 3
+
+
+def test_the_screen_finds_a_missing_link_among_few_answers_a_person():
+    frame = tree(TREE, learn=0.9).simulate(6000, 1)
+    asked = np.random.default_rng(0).random(frame.shape) < 0.2
+    answers = ls.Responses(np.where(asked, frame.to_numpy(), np.nan), frame.columns)
+    fewer = tree([link for link in TREE if link != ("t9", "t19")], learn=0.9)
+    table = ls.suggest_prerequisites(fewer.fit(answers, starts=1, tol=0.5), answers, candidates=8)
+    assert table["item"][0] == "t19" and table["p_value"][0] < 1e-3
+
+
+def test_the_screen_matches_a_regression_over_people():
+    model = blim(LINKS)
+    frame, scores = model.simulate(300, 2), [{"lowest": 2}, {"learn": 3}]
+    x, y = naive_columns(model, frame, scores).T
+    left = x * y - y * (x * y @ y) / (y @ y)
+    parts, pairs = [(0, ls.Responses(frame)._parts[0].core)], np.array([[0], [1]], np.uintp)
+    (z,) = _core.score_screen(
+        model._native, parts, json.dumps(scores), tuple(pairs), 0.5, (None, None)
+    )
+    assert z == pytest.approx(left.sum() / np.sqrt(left @ left + 0.5 * abs(left.sum())), abs=1e-6)
 
 
 def test_structures_without_links_or_without_gaps_give_empty_tables(answers):
@@ -190,6 +246,17 @@ def test_a_free_prior_refutes_a_mere_association():
     assert table.filter(pl.col("z") > 3)["p_value"].unique().to_list() == [1]
 
 
+def test_states_with_random_probabilities_raise_few_false_suggestions():
+    structure, alarms, strong = blim(LINKS).structure, 0, 0
+    for seed in range(12):
+        prior = np.random.default_rng(seed).dirichlet(np.ones(structure.n_states))
+        answers = ls.Responses(ls.Blim(structure, prior=prior).simulate(2000, seed))
+        table = ls.suggest_prerequisites(fitted(ls.Blim(structure), answers), answers)
+        alarms += (table["p_adjusted"] < 0.05).any()
+        strong += (table["z"] > 4).any()
+    assert alarms <= 1 and strong >= 3
+
+
 def flipped(item, skill):
     return QMATRIX.with_columns((pl.col(skill) - (pl.col("item") == item)).abs())
 
@@ -205,12 +272,32 @@ def test_a_wrong_q_entry_comes_first(rule, fault, candidates):
     assert table.height == (36 if candidates is None else (table["change"] == "remove").sum() + 3)
 
 
-def test_a_true_qmatrix_passes_and_a_needless_gdina_skill_has_the_least_effect():
+def test_a_true_qmatrix_passes():
     answers = ls.Network.from_qmatrix(QMATRIX).simulate(3000, 2)
     table = ls.check_qmatrix(fitted(ls.Network.from_qmatrix(QMATRIX), answers), answers)
-    assert table["p_adjusted"].min() > 0.01
-    fit = fitted(ls.Network.from_qmatrix(flipped("q0", "B"), "gdina"), answers)
-    assert ls.check_qmatrix(fit, answers).filter(change="remove").row(0)[:2] == ("q0", "B")
+    assert table["p_adjusted"].min() > 0.01 and table["p_no_effect"].count() == 0
+
+
+@pytest.mark.parametrize("rule", ["gdina", "acdm", "llm", "rrum", "noisy_or"])
+def test_only_a_needless_skill_has_no_effect(rule):
+    answers = ls.Responses(ls.Network.from_qmatrix(QMATRIX, rule).simulate(2000, 2))
+    fit = fitted(ls.Network.from_qmatrix(flipped("q0", "B"), rule), answers)
+    table = ls.check_qmatrix(fit, answers)
+    assert table.filter(pl.col("p_no_effect") > 0.05)[:, :2].rows() == [("q0", "B")]
+    assert table.row(0)[:2] == ("q0", "B") and table["p_no_effect"].count() == 14
+    assert ls.check_qmatrix(fit, answers, refits=1)["p_no_effect"].count() == 1
+
+
+def test_one_effect_is_tested_by_half_a_chi_squared_tail():
+    frame = ls.Network.from_qmatrix(QMATRIX, "acdm").simulate(500, 3)
+    answers = ls.Responses(frame.with_columns(group=pl.int_range(500) % 2), group="group")
+    fit, fewer = (
+        ls.Network.from_qmatrix(qmatrix, "acdm").fit(answers, starts=1)
+        for qmatrix in (QMATRIX, flipped("q6", "A"))
+    )
+    p_value = ls.check_qmatrix(fit, answers).filter(item="q6", skill="A")["p_no_effect"].item()
+    expected = math.erfc(math.sqrt(fit.log_likelihood - fewer.log_likelihood)) / 2
+    assert p_value == pytest.approx(expected, rel=0.1)
 
 
 def test_each_check_names_the_model_that_it_needs(answers):

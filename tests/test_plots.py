@@ -83,11 +83,27 @@ def test_a_network_shows_tasks_and_the_structure_of_its_skills():
     assert plots.course(test).lines[0].get_xydata().tolist() == [[1, 0], [1, 1]]
 
 
+def test_long_names_are_wrapped_or_shortened():
+    name = "adding fractions with unlike denominators by way of a common multiple"
+    assert r"adding fractions with\nunlike" in plots.to_dot(
+        ls.Structure.from_prerequisites([], [name])
+    )
+    table = {
+        "parameter": ["slip"],
+        "item": [name],
+        "estimate": [0.1],
+        "lower": [0.0],
+        "upper": [0.2],
+    }
+    (label,) = plots.item_parameters(pl.DataFrame(table)).get_yticklabels()
+    assert label.get_text() == "adding fractions…common multiple"
+
+
 def test_names_stay_text(tmp_path):
     odd = ['x"]; n0 -> n1 [label="\\N &amp;\nnext', r"$\nonsense{$"]
     structure = ls.Structure.from_prerequisites([odd])
     text = plots.to_dot(structure, marked=[odd[::-1]], path=tmp_path / "map.dot")
-    assert r'label="x\"]; n0 -> n1 [label=\"\\N &amp;amp;\nnext"' in text
+    assert r'label="x\"]; n0 -> n1 [label=\"\\N\n&amp;amp;\nnext"' in text
     assert "n1 -> n0" in text and len(text.splitlines()) == 8
     assert (tmp_path / "map.dot").read_text() == text
     for ax in (plots.hasse(structure), plots.course(ls.Assessment(ls.Blim(structure)))):

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._frames import Frame
-from .._runtime import Run, to_json, whole
+from .._runtime import Floats, Run, to_json, whole
+from ..blim import Blim
 from ..errors import DataError, ModelError
 from ..fit import Fit
 from ..responses import Responses
@@ -32,6 +33,7 @@ MAX_UNSCREENED = 32
 DEFAULT_CANDIDATES = 40
 #: One missing link shows at many relatives of the prerequisite. Past this many, others come first.
 MAX_PER_ITEM = 4
+MAX_SIMULATED = 20_000
 
 
 def judged(
@@ -57,17 +59,56 @@ def judged(
     return fit.predictive, responses
 
 
+def expected_answers(model: Blim, responses: Responses, job: Run) -> tuple[float, Floats]:
+    """The log-likelihood, and each item's answers from those who lack it and who master it."""
+    log_likelihood, counts = model._bind(responses, job).expect(model._native, job)
+    # The items' tables come first among the cells.
+    n, width = len(model.items), len(model._levels[model.items[0]])
+    return log_likelihood, counts[: 2 * n * width].reshape(n, 2, width).sum(axis=2).T
+
+
 class Evidence:
     """A model with the answers that judge it."""
 
     def __init__(self, model: StaticModel, responses: Responses, job: Run) -> None:
-        self._model, self._job = model._native, job
+        self._model, self._responses, self._job = model, responses, job
         # Many tests are judged far out in the tail, where small counts need a wider allowance.
         self._unseen = 0.1 if len(model.items) <= MAX_UNSCREENED else 0.5
         placed = model._placed(responses)
         self._parts = [(group, part.core) for group, part in placed]
-        if not sum(core.total_weight() for _, core in self._parts):
+        self._n_people = sum(core.total_weight() for _, core in self._parts)
+        if not self._n_people:
             raise DataError("there are no people in the responses")
+
+    def _screen(self, scores: list[Score], pairs: NDArray[np.intp]) -> Floats:
+        ones, others = pairs.T.astype(np.uintp)
+        native, text = self._model._native, to_json(scores)
+        return _core.score_screen(
+            native, self._parts, text, (ones, others), self._unseen, self._job
+        )
+
+    def _screen_bias(self, scores: list[Score], pairs: NDArray[np.intp]) -> Floats | float:
+        """What the screen shows beyond noise on the model's own answers, with as many gaps.
+
+        With few answers a person, one answer moves the posterior means of many items together.
+        """
+        model, threads = self._model, self._job[0]
+        if not isinstance(model, Blim):
+            return 0
+        shares = expected_answers(model, self._responses, self._job)[1].sum(axis=0) / self._n_people
+        if shares.min() > 0.9:
+            return 0
+        n = int(np.clip(self._n_people, 1, MAX_SIMULATED))
+        model = model.for_group(model.groups[0]) if model.groups else model
+        frame = model.simulate(n, 0, threads=threads)
+        asked = np.random.default_rng(0).random(frame.shape) < shares
+        frame = frame.select(
+            pl.when(pl.Series(own)).then(item)
+            for item, own in zip(model.items, asked.T, strict=True)
+        )
+        z = Evidence(model, model._responses(frame, threads), self._job)._screen(scores, pairs)
+        bias: Floats = np.minimum(z + 1, 0) * np.sqrt(self._n_people / n)
+        return bias
 
     def shortlist(
         self,
@@ -84,13 +125,11 @@ class Evidence:
             candidates = len(pairs) if len(variables) <= MAX_UNSCREENED else DEFAULT_CANDIDATES
         if whole("candidates", candidates) >= len(pairs) or not candidates:
             return pairs[:candidates]
-        both = to_json([*({"lowest": at} for at in variables), *scores])
-        ones, others = (pairs + np.array([0, len(variables)])).T.astype(np.uintp)
-        z = _core.score_screen(
-            self._model, self._parts, both, (ones, others), self._unseen, self._job
-        )
+        both = [*({"lowest": at} for at in variables), *scores]
+        places = pairs + np.array([0, len(variables)])
+        z = self._screen(both, places) - self._screen_bias(both, places)
         is_crowded = pl.col("z").rank("ordinal").over("score") > MAX_PER_ITEM
-        order = pl.DataFrame({"z": z, "score": others}).select(
+        order = pl.DataFrame({"z": z, "score": pairs[:, 1]}).select(
             pl.arg_sort_by(is_crowded, "z", maintain_order=True)
         )
         return pairs[order.to_series().to_numpy()[:candidates]]
@@ -99,7 +138,7 @@ class Evidence:
         """`names` with each change's `z` and `p_value`."""
         shared = {"unseen": self._unseen}
         specs = [{"directions": one[0], "nuisance": one[1], **shared} for one in changes if one]
-        tests = iter(_core.score_tests(self._model, self._parts, to_json(specs), self._job))
+        tests = iter(_core.score_tests(self._model._native, self._parts, to_json(specs), self._job))
         rows = [(next(tests) if one else None) or (None, None) for one in changes]
         return names.hstack(pl.DataFrame(rows, {"z": float, "p_value": float}, orient="row"))
 

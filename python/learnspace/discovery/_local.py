@@ -23,6 +23,7 @@ from ..blim import Blim
 from ..errors import ConvergenceWarning
 from ..fit import Fit
 from ..responses import Responses
+from ._evidence import expected_answers
 from ._neighbours import Link, looser
 
 #: Items up to this many links from either end are refitted.
@@ -34,9 +35,9 @@ HOPE = 5
 #: A link whose refit gains this much stays dropped, unless one of its `RIVALS` gains more.
 WON, RIVALS = 10.0, 2
 #: By default the refits end when this many links have held.
-PATIENCE = 8
+PATIENCE = 12
 #: An error rate is pulled to the usual one as if by this many answers.
-PULL = 10.0
+PULL = 100.0
 #: An item with a rate this far above the usual one starts again from there.
 EXCESS = 0.08
 #: A z of 1 is as suspicious as an excess of this size.
@@ -48,11 +49,7 @@ class _Base:
 
     def __init__(self, model: Blim, responses: Responses, threads: int | None) -> None:
         self._model, self._responses, self._job = model, responses, run(threads)
-        data, n = model._bind(responses, self._job), len(model.items)
-        self.log_likelihood, counts = data.expect(model._native, self._job)
-        # The items' tables come first among the cells, each with the class that guesses first.
-        width = len(model._levels[model.items[0]])
-        answers = counts[: 2 * n * width].reshape(n, 2, width)[..., :2].sum(axis=2).T
+        self.log_likelihood, answers = expected_answers(model, responses, self._job)
         rates = np.array([model.guess, model.slip])
         is_known = answers >= np.median(answers, axis=1, keepdims=True)
         self._usual = np.nanmedian(np.where(is_known, rates, np.nan), axis=1).clip(0.02, 0.3)

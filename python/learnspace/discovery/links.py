@@ -32,8 +32,8 @@ from ._neighbours import (
 
 #: The most neighbours of a link whose parameters its test allows for.
 MAX_NEIGHBOURS = 8
-#: An item that is mastered this share as often as another may still be its prerequisite.
-CLOSE = 0.6
+#: Screened suggestions with a smaller p-value are followed to their neighbours, for so many rounds.
+STRONG, MAX_ROUNDS = 1e-4, 4
 
 
 def _n_levels(model: Blim) -> int:
@@ -50,19 +50,20 @@ def _order(structure: Structure) -> NDArray[np.bool_]:
 
 
 def _unlinked(model: Blim) -> NDArray[np.intp]:
-    """The links that could be added, each from the item that is mastered more often.
+    """The links that could be added.
 
-    A missing link bends those shares, and the neighbours in a large structure tell the direction
-    better. So there a close pair goes both ways.
+    In a small structure, each runs from the item that is mastered more often. In a large one a
+    missing link bends those shares, and the neighbours tell the direction better.
     """
-    order, nobody = _order(model.structure), Responses({item: [None] for item in model.items})
-    groups = [model.for_group(group) for group in model.groups] or [model]
-    mastery = np.mean([group.mastery(nobody)[0] for group in groups], axis=0)
-    ranks = np.argsort(-mastery, kind="stable").argsort()
-    is_first = ranks[:, None] < ranks
-    if len(order) > MAX_UNSCREENED:
-        is_first |= mastery[:, None] > CLOSE * mastery
-    return np.argwhere(is_first & ~(order | order.T))
+    order = _order(model.structure)
+    is_open = ~(order | order.T)
+    if len(order) <= MAX_UNSCREENED:
+        nobody = Responses({item: [None] for item in model.items})
+        groups = [model.for_group(group) for group in model.groups] or [model]
+        mastery = np.mean([group.mastery(nobody)[0] for group in groups], axis=0)
+        ranks = np.argsort(-mastery, kind="stable").argsort()
+        is_open &= ranks[:, None] < ranks
+    return np.argwhere(is_open)
 
 
 class _Surroundings:
@@ -71,14 +72,14 @@ class _Surroundings:
     def __init__(self, model: Blim) -> None:
         self.links = model.structure._native.direct_prerequisites()
         self._levels = _n_levels(model)
-        self._neighbours: list[list[int]] = [[] for _ in model.items]
+        self.neighbours: list[list[int]] = [[] for _ in model.items]
         for prerequisite, item in self.links:
-            self._neighbours[item].insert(0, prerequisite)
-            self._neighbours[prerequisite].append(item)
+            self.neighbours[item].insert(0, prerequisite)
+            self.neighbours[prerequisite].append(item)
 
     def of(self, pair: Iterable[int]) -> list[Score]:
         pair = list(pair)
-        near = [other for at in pair for other in self._neighbours[at][: MAX_NEIGHBOURS // 2]]
+        near = [other for at in pair for other in self.neighbours[at][: MAX_NEIGHBOURS // 2]]
         scores: list[Score] = [{"success": [at, mastered]} for at in pair for mastered in (0, 1)]
         scores += [{"learn" if self._levels else "lowest": at} for at in dict.fromkeys(pair + near)]
         return scores + [{"level": level} for level in range(1, self._levels)]
@@ -160,7 +161,7 @@ def check_prerequisites(
             That finds false links which a fit has hidden in large error rates. By default all in
             a small structure. In a large one under `SimpleLearning`, only the parameters near a
             link are refitted, a clearly false link stays dropped while others are judged, and by
-            default the refits go on until 8 links have held.
+            default the refits go on until 12 links have held.
 
     Returns:
         `prerequisite`, `item`, the log-likelihood that a refit would `gain`, the test's `z`, the
@@ -235,6 +236,48 @@ def _without_refuted(
     return table.with_columns(table["p_value"].clone().scatter(refuted, 1.0)) if refuted else table
 
 
+def _suggestions(
+    model: Blim, evidence: Evidence, pairs: NDArray[np.intp], candidates: int | None
+) -> pl.DataFrame:
+    """The tests of the most promising `pairs`.
+
+    The screen tells the item better than its prerequisite. So unless the caller limits the
+    candidates, the neighbours of an item's strongest prerequisite are tested next.
+    """
+    around, n = _Surroundings(model), len(model.items)
+    index, learning = (
+        {item: at for at, item in enumerate(model.items)},
+        [{"learn": at} for at in range(n)],
+    )
+    chosen = evidence.shortlist(range(n), learning, pairs, candidates).tolist()
+    is_open, tables = np.zeros((n, n), dtype=bool), []
+    is_open[tuple(pairs.T)] = candidates is None
+    for _ in range(1 + MAX_ROUNDS):
+        changes: list[Change] = [
+            ([(-1, {"lacking": [needed, learning[item]]})], around.of((needed, item)))
+            for needed, item in chosen
+        ]
+        tables.append(evidence.table(model.structure._pairs(chosen), changes))
+        for needed, item in chosen:
+            is_open[needed, item] = False
+        strong = (
+            pl.concat(tables)
+            .filter(pl.col("p_value") < STRONG)
+            .sort("z", descending=True, maintain_order=True)
+        )
+        chosen = [
+            [other, index[item]]
+            for needed, item in strong.unique("item", keep="first", maintain_order=True)[
+                :MAX_NEIGHBOURS, :2
+            ].rows()
+            for other in around.neighbours[index[needed]][:MAX_NEIGHBOURS]
+            if is_open[other, index[item]]
+        ]
+        if not chosen:
+            break
+    return pl.concat(tables)
+
+
 def suggest_prerequisites(
     fit: Fit[Blim] | Blim,
     responses: Responses | Frame,
@@ -246,14 +289,14 @@ def suggest_prerequisites(
     """Links that the structure lacks with the evidence for each, the strongest first.
 
     The test asks whether an item is learned less often without another, given its own
-    prerequisites and the learner's overall level. Of the two, the one that is mastered more often
-    is taken as the prerequisite. That needs a `SimpleLearning` prior, so under any other the
-    structure is first fitted with one. A free prior is then refitted with each strong suggestion,
-    as far as that is cheap, and one that the refit rejects gets a p-value of 1.
+    prerequisites and the learner's overall level. That needs a `SimpleLearning` prior, so under any
+    other the structure is first fitted with one. Under a free prior, the p-values then allow for
+    how badly that fits, and a strong suggestion that a cheap refit rejects gets a p-value of 1.
 
     Args:
         candidates: How many pairs get a test, which takes a pass for each prerequisite among
-            them. A screening pass picks them. By default all for up to 32 items, and else 40.
+            them. A screen picks them. By default all for up to 32 items, each from the item that
+            is mastered more often. Else 40, and then the neighbours of the strongest.
 
     Returns:
         The columns of `check_prerequisites` but `gain`. `p_adjusted` allows for all unlinked pairs.
@@ -268,16 +311,10 @@ def suggest_prerequisites(
     if not _n_levels(model):
         start = Blim(model.structure, prior=SimpleLearning(levels=DEFAULT_LEVELS))
         model = quick_fit(start, responses, threads).model
-    around, pairs = _Surroundings(model), _unlinked(model)
+    pairs = _unlinked(model)
     with running(threads, progress, "blocks") as job:
-        evidence = Evidence(model, responses, job)
-        learning = [{"learn": at} for at in range(len(model.items))]
-        chosen = evidence.shortlist(range(len(learning)), learning, pairs, candidates).tolist()
-        changes: list[Change] = [
-            ([(-1, {"lacking": [needed, learning[item]]})], around.of((needed, item)))
-            for needed, item in chosen
-        ]
-        table = ranked(evidence.table(model.structure._pairs(chosen), changes), len(pairs))
+        table = _suggestions(model, Evidence(model, responses, job), pairs, candidates)
+    table = ranked(table, len(pairs))
     if given._form == "free":
         table = _widened(table, given, model, responses, threads)
         table = _without_refuted(table, given, responses, threads)

@@ -27,11 +27,9 @@ MIN_REFITS = 3
 
 def _gate(node: dict[str, Any]) -> str | None:
     """Whether a task turns on `"all"` or `"any"` of some skills, or on one `"variable"`."""
-    if len(node["terms"]) != 1:
-        return None
     (how, parts), *_ = node["terms"][0].items()
     is_plain = how == "variable" or (how in ("all", "any") and all("variable" in p for p in parts))
-    return how if is_plain else None
+    return how if is_plain and len(node["terms"]) == 1 else None
 
 
 @dataclass(frozen=True)

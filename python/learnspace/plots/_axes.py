@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_ROW_LABELS = 50
+MAX_NAME = 32
 
 
 def axes_for(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
@@ -27,10 +28,16 @@ def literal(name: object) -> str:
     return str(name).replace("$", r"\$")
 
 
+def short(name: object) -> str:
+    """A `literal` name on one line, with its middle left out if it would crowd the axes."""
+    text, half = " ".join(str(name).split()), MAX_NAME // 2
+    return literal(text if len(text) <= MAX_NAME else f"{text[:half]}…{text[1 - half :]}")
+
+
 def name_rows(ax: Axes, names: Sequence[object]) -> None:
     """Puts the names down the side, the first on top. Of very many, only some are shown."""
     step = -(-len(names) // MAX_ROW_LABELS)
-    ax.set_yticks(range(0, len(names), step), [literal(name) for name in names[::step]], fontsize=8)
+    ax.set_yticks(range(0, len(names), step), [short(name) for name in names[::step]], fontsize=8)
     ax.set_ylim(len(names) - 0.5, -0.5)
 
 

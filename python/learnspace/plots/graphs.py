@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import textwrap
+import unicodedata
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 #: A larger graph is drawn as dots. `to_dot` keeps the names at any size.
 MAX_LABELLED = 80
 LINE, MAX_LINES, FONT = 14, 3, 9.0
+DOT_LINE = 24
 
 
 def _legend(ax: Axes, graph: Graph) -> None:
@@ -49,6 +51,11 @@ def _legend(ax: Axes, graph: Graph) -> None:
     if handles:
         place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 2}
         ax.legend(handles=handles, frameon=False, fontsize=8, **place)
+
+
+def _marked_style(graph: Graph, edge: tuple[int, int]) -> str:
+    """A line style that both matplotlib and Graphviz know."""
+    return "dashed" if edge in graph.alternatives else "solid" if edge in graph.edges else "dotted"
 
 
 def _draw(
@@ -70,7 +77,7 @@ def _draw(
     styles = {
         edge: ("--" if edge in graph.alternatives else "-", EDGE, 1.0) for edge in graph.edges
     }
-    styles |= {edge: ("-" if edge in present else ":", MARK, 2.0) for edge in graph.marked}
+    styles |= {edge: (_marked_style(graph, edge), MARK, 2.0) for edge in graph.marked}
     outlines = [2.2 if node.fringe else 0.8 for node in graph.nodes]
     if labels:
         boxes = []
@@ -161,11 +168,15 @@ def network(
 
 
 def _dot_text(text: str) -> str:
-    """Graphviz reads backslashes and character entities even between quotes."""
+    """A wrapped label. Graphviz reads backslashes and character entities even between quotes."""
+    lines = (
+        "".join(c if unicodedata.category(c) != "Cc" else " " for c in line)
+        for line in text.splitlines()
+    )
+    text = "\n".join(textwrap.fill(line, DOT_LINE, break_long_words=False) for line in lines)
     for special, escaped in (("\\", "\\\\"), ('"', '\\"'), ("&", "&amp;")):
         text = text.replace(special, escaped)
-    lines = ("".join(c if c >= " " else " " for c in line) for line in text.splitlines())
-    return '"' + "\\n".join(lines) + '"'
+    return '"' + text.replace("\n", "\\n") + '"'
 
 
 def to_dot(
@@ -187,8 +198,7 @@ def to_dot(
         )
     looks = {edge: " [style=dashed]" if edge in graph.alternatives else "" for edge in graph.edges}
     for edge in dict.fromkeys(graph.marked):
-        style = "bold" if edge in looks else "dotted"
-        looks[edge] = f' [color="{MARK}", style={style}]'
+        looks[edge] = f' [color="{MARK}", style={_marked_style(graph, edge)}, penwidth=2]'
     lines += [f"  n{start} -> n{end}{look};" for (start, end), look in looks.items()]
     text = "\n".join([*lines, "}", ""])
     if path is not None:

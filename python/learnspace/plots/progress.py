@@ -23,7 +23,7 @@ from .._runtime import whole
 from ..assess.assessment import Assessment
 from ..errors import DataError, ModelError
 from ..network.model import Network
-from ._axes import MAX_ROW_LABELS, axes_for, literal, name_rows, rows_size
+from ._axes import MAX_ROW_LABELS, axes_for, name_rows, rows_size, short
 from ._graph import SHADES
 
 if TYPE_CHECKING:
@@ -142,7 +142,7 @@ def learning_curves(
     )
     if curves.is_empty():
         raise DataError(f"no attempt has {min_answers} answers; lower min_answers")
-    ax, handles, labels = axes_for(ax, (6.4, 3.6)), [], [literal(name) for name in chosen]
+    ax, handles, labels = axes_for(ax, (6.4, 3.6)), [], [short(name) for name in chosen]
     for at, name in enumerate(chosen):
         own, colour = curves.filter(skill=name), f"C{at % 10}"
         x, share, n = (own[column].to_numpy() for column in ("attempt", "correct", "n"))
