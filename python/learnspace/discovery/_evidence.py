@@ -132,7 +132,7 @@ class Evidence:
         order = pl.DataFrame({"z": z, "score": pairs[:, 1]}).select(
             pl.arg_sort_by(is_crowded, "z", maintain_order=True)
         )
-        return pairs[order.to_series().to_numpy()[:candidates]]
+        return pairs.take(order.to_series().to_numpy()[:candidates], axis=0)
 
     def table(self, names: pl.DataFrame, changes: Sequence[Change | None]) -> pl.DataFrame:
         """`names` with each change's `z` and `p_value`."""
