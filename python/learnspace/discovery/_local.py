@@ -30,6 +30,8 @@ from ._neighbours import Link, looser
 RADIUS = 2
 #: The passes of a first try, and of each fit that follows a hopeful one.
 TRY, FINISH = 2, 6
+#: With few answers a person EM crawls, and a refit that is still undecided gets this many more.
+LONG = 20
 #: A try is hopeful if this many more steps like its last would make it gain.
 HOPE = 5
 #: A link whose refit gains this much stays dropped, unless one of its `RIVALS` gains more.
@@ -98,12 +100,16 @@ class _Base:
 
     def finish(self, link: Link, fit: Fit[Blim]) -> tuple[float, Blim]:
         """What an attempt gains in the end, and its model."""
-        if fit.log_likelihood + HOPE * np.ptp(fit.trace[-2:]) > self.log_likelihood:
-            fit = self._fit(fit.model, link, FINISH)
+        passes = FINISH
+        for more in (FINISH, LONG):
+            gain = fit.log_likelihood - self.log_likelihood
+            if gain + HOPE * np.ptp(fit.trace[-2:]) <= 0 or (more == LONG and gain > WON):
+                break
+            fit, passes = self._fit(fit.model, link, more), more
         best, model = self.log_likelihood, self._model
         if fit.log_likelihood > best + 1:
             # The base may be short of its maximum, or at a lesser one.
-            again = self._fit(model._with_values(fit.model._values), link, FINISH)
+            again = self._fit(model._with_values(fit.model._values), link, passes)
             best = max(best, again.log_likelihood)
         return fit.log_likelihood - best, fit.model
 
