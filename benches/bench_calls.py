@@ -105,7 +105,7 @@ class World:
 
     @cached_property
     def draws(self):
-        return ls.sample_posterior(self.network_fit, 100, 100, 2)
+        return ls.sample_posterior(self.network_fit, 100, tune=100, chains=2)
 
     @cached_property
     def instances(self):
@@ -305,7 +305,7 @@ LISTED = {
         peer_updates,
     ),
     "`fit`, default": (lambda w: fresh(w).fit(w.frame), Passes(500)),
-    "`fit`, `mdml`": (lambda w: fresh(w).fit(w.frame, "mdml"), Passes(5)),
+    "`fit`, `mdml`": (lambda w: fresh(w).fit(w.frame, "mdml"), Passes(50)),
     "`summary`": (lambda w: str(w.fit.summary()),),
     "`predictive`": (lambda w: type(w.fit).predictive.func(w.fit), Passes(100)),
     "`standard_errors`": (lambda w: w.fit.standard_errors(), Passes(300)),
@@ -313,7 +313,10 @@ LISTED = {
     "`goodness_of_fit`, 20": (lambda w: w.fit.goodness_of_fit(20), Passes(2000)),
     "`check_identifiability`": (lambda w: ls.check_identifiability(w.model),),
     "A test of 10, saved and resumed": (lambda w: sit(w.model),),
-    "`design_study`": (lambda w: ls.design_study(w.model, w.n).summary(), Passes(10)),
+    "`design_study`, 10 questions": (
+        lambda w: ls.design_study(w.model, w.n, stop=ls.stop.Questions(10)).summary(),
+        Passes(10),
+    ),
 }
 NETWORKS = {
     "`from_qmatrix`": (lambda w: ls.Network.from_qmatrix(w.qmatrix, "gdina"),),

@@ -97,6 +97,9 @@ def _matrix(states: Any, items: Iterable[object] | None) -> tuple[list[str], NDA
         if not states or not all(is_row):
             return _matrix_of_sets(states, items)
     wanted = None if items is None else _in_order(items)
+    is_plain = isinstance(states, np.ndarray) and states.dtype == bool
+    if is_plain and wanted and states.shape[1:] == (len(wanted),) and not np.ma.isMA(states):
+        return wanted, np.ascontiguousarray(states)
     frame = to_frame(states, wanted, wanted)
     return frame.columns, indicators(frame)
 
@@ -227,10 +230,12 @@ class Structure:
         return self._native.states().reshape(-1, len(self._items))
 
     def sample(self, n: int, *, seed: int | None = None) -> NDArray[np.bool_]:
-        """`n` states drawn uniformly, a row each, without a listing."""
-        model = _core.Model.blim(self._native, to_json(["uniform", False, []]), {})
+        """`n` states drawn uniformly, a row each, also where they cannot be listed."""
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else whole("seed", seed)
-        return np.column_stack(model.simulate(whole("n", n), 0, seed, run(None))[1]).astype(bool)
+        if count := self._native.count_up_to(min(whole("n", n), 100_000)):
+            return self.states().take(np.random.default_rng(seed).integers(count, size=n), axis=0)
+        model = _core.Model.blim(self._native, to_json(["uniform", False, []]), {})
+        return np.column_stack(model.simulate(n, 0, seed, run(None))[1]).astype(bool)
 
     def __contains__(self, state: Iterable[object]) -> bool:
         return self._native.contains(self._positions(state))

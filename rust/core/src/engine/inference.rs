@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::lanes::{Lanes, Scratch, Single, raw_mut};
+use super::lanes::{Lanes, Scratch, Single, Wide, raw_mut};
 use super::{Factors, Probes};
 use crate::responses::Answer;
 use crate::runtime::Random;
@@ -141,11 +141,6 @@ impl Block<'_> {
 
 /// An engine's inference for one block.
 pub(super) trait Kernel {
-    /// The lanes that suit it for many people.
-    type Wide<S: Simd>: Lanes + From<S>;
-    /// Fewer people than this are quicker one by one.
-    const FEW: usize;
-
     /// Fills in a posterior for each person, and returns a bit for each that is sound.
     fn run<L: Lanes>(
         &self,
@@ -156,21 +151,21 @@ pub(super) trait Kernel {
     ) -> u32;
 }
 
-/// Runs `kernel` over all the people: in SIMD lanes unless they are very few, and once more in
-/// logarithms for those who underflow.
-pub(super) fn drive<K: Kernel>(kernel: &K, arch: Arch, all: Block, sink: Sink) {
-    struct Job<'a, K>(&'a K, Block<'a>, Sink<'a>);
-    impl<K: Kernel> WithSimd for Job<'_, K> {
+/// Runs `kernel` over all the people: `R` vectors at a time unless they are very few, and once
+/// more in logarithms for those who underflow.
+pub(super) fn drive<K: Kernel, const R: usize>(kernel: &K, arch: Arch, all: Block, sink: Sink) {
+    struct Job<'a, K, const R: usize>(&'a K, Block<'a>, Sink<'a>);
+    impl<K: Kernel, const R: usize> WithSimd for Job<'_, K, R> {
         type Output = ();
         #[inline(always)]
         fn with_simd<S: Simd>(self, simd: S) {
-            in_blocks(self.0, K::Wide::<S>::from(simd), self.1, self.2);
+            in_blocks(self.0, Wide::<S, R>(simd), self.1, self.2);
         }
     }
-    if all.people.len() < K::FEW {
+    if all.people.len() < R.max(2) {
         in_blocks(kernel, Single::<false>, all, sink);
     } else {
-        arch.dispatch(Job(kernel, all, &mut |at, posterior| sink(at, posterior)));
+        arch.dispatch(Job::<K, R>(kernel, all, &mut |at, posterior| sink(at, posterior)));
     }
 }
 

@@ -171,12 +171,6 @@ pub(crate) fn log_add(a: f64, b: f64) -> f64 {
 #[derive(Clone, Copy)]
 pub(crate) struct Wide<S, const R: usize>(pub S);
 
-impl<S: Simd, const R: usize> From<S> for Wide<S, R> {
-    fn from(simd: S) -> Self {
-        Self(simd)
-    }
-}
-
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(crate) struct Vectors<T, const R: usize>(pub [T; R]);

@@ -94,17 +94,17 @@ pub(super) struct Job<'a> {
 /// Adds to a vector for each projection, which is summed over its lanes after the last block.
 struct Derivatives<'a, T>(&'a mut [T]);
 
-impl<S: Simd> Visit<Wide<S, 4>> for Derivatives<'_, S::f64s> {
+impl<S: Simd, const R: usize> Visit<Wide<S, R>> for Derivatives<'_, S::f64s> {
     #[inline(always)]
     fn visit(
         &mut self,
-        Wide(simd): Wide<S, 4>,
+        Wide(simd): Wide<S, R>,
         projection: usize,
-        a: Vectors<S::f64s, 4>,
-        b: Vectors<S::f64s, 4>,
+        a: Vectors<S::f64s, R>,
+        b: Vectors<S::f64s, R>,
     ) {
         let total = &mut self.0[projection];
-        for at in 0..4 {
+        for at in 0..R {
             *total = simd.mul_add_e_f64s(a.0[at], b.0[at], *total);
         }
     }
@@ -115,14 +115,21 @@ impl WithSimd for Job<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
+        if self.plan.is_large() { self.run::<S, 1>(simd) } else { self.run::<S, 4>(simd) }
+    }
+}
+
+impl Job<'_> {
+    #[inline(always)]
+    fn run<S: Simd, const R: usize>(self, simd: S) {
         let Self { blocks, plan, factors, mass, derivatives, counts, lane_counts, scratch } = self;
-        let (lanes, width) = (Wide::<S, 4>(simd), 4 * S::F64_LANES);
+        let (lanes, width) = (Wide::<S, R>(simd), R * S::F64_LANES);
         let (n, n_inner) = (mass.len(), plan.left.groups.len());
         let memory = scratch
-            .get::<S::f64s>(4 * (plan.n_rows() + n_inner) + n + (2 * n).div_ceil(S::F64_LANES));
-        let (tables, rest) = memory.split_at_mut(4 * (plan.n_rows() + n_inner));
+            .get::<S::f64s>(R * (plan.n_rows() + n_inner) + n + (2 * n).div_ceil(S::F64_LANES));
+        let (tables, rest) = memory.split_at_mut(R * (plan.n_rows() + n_inner));
         let (rows, inner) =
-            bytemuck::cast_slice_mut::<_, Vectors<S::f64s, 4>>(tables).split_at_mut(plan.n_rows());
+            bytemuck::cast_slice_mut::<_, Vectors<S::f64s, R>>(tables).split_at_mut(plan.n_rows());
         let (by_lane, arranged) = rest.split_at_mut(n);
         let (left, right) = bytemuck::cast_slice_mut::<_, f64>(arranged)[..2 * n].split_at_mut(n);
         for at in 0..n {
@@ -178,7 +185,7 @@ impl WithSimd for Job<'_> {
             let log_scale = plan.multiply(lanes, rows);
             let total = plan.total::<_, false>(lanes, rows, left, inner);
 
-            let mut frequencies: Vectors<S::f64s, 4> =
+            let mut frequencies: Vectors<S::f64s, R> =
                 bytemuck::pod_read_unaligned(bytemuck::cast_slice(frequencies));
             if raw(&total).iter().fold(false, |any, &total| any | (total <= TINY)) {
                 for (lane, frequency) in raw_mut(&mut frequencies).iter_mut().enumerate() {

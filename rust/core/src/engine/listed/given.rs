@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use pulp::Simd;
 use rand::RngExt;
 
 use super::Listed;
 use super::plan::Visit;
 use crate::engine::inference::{Block, Kernel, Sink, drive};
-use crate::engine::lanes::{Lanes, Scratch, Wide, raw, raw_mut};
+use crate::engine::lanes::{Lanes, Scratch, raw, raw_mut};
 use crate::engine::{Components, Posterior};
 use crate::runtime::Random;
 
@@ -84,9 +83,6 @@ impl<L: Lanes> Visit<L> for Keep<'_, L::V> {
 }
 
 impl Kernel for Given {
-    type Wide<S: Simd> = Wide<S, 4>;
-    const FEW: usize = 4;
-
     #[inline(always)]
     fn run<L: Lanes>(
         &self,
@@ -166,6 +162,8 @@ impl Components for Vec<Given> {
         let mut first = 0;
         for run in all.components.chunk_by(|a, b| a == b) {
             let (given, block) = (&self[run[0]], all.part(first..first + run.len()));
+            let is_narrow = run.len() <= 16 || given.engine.whole().is_large();
+            let drive = if is_narrow { drive::<Given, 1> } else { drive::<Given, 4> };
             drive(given, given.engine.arch, block, &mut |at, found| sink(first + at, found));
             first += run.len();
         }

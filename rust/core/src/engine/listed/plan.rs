@@ -79,8 +79,10 @@ pub(super) struct Plan {
     /// The factors of each merged row.
     products: Vec<(u32, u32)>,
     rescaled: Vec<Range<usize>>,
-    /// The steps of the reverse pass: a row, and the two whose sum it becomes.
-    sums: Vec<[u32; 3]>,
+    /// The steps of the reverse pass: a row, and those whose sum it becomes.
+    sums: Vec<u32>,
+    /// Runs of those steps: how many rows each adds, and where the run ends.
+    runs: Vec<(usize, usize)>,
     /// Where the reverse pass leaves each leaf's count. A row with one use shares that use's count.
     pub counted: Vec<u32>,
     pub left: Grouped,
@@ -128,7 +130,7 @@ impl Plan {
         }
         // Probes that are mastered about equally often tend to be related.
         groups.sort_by_cached_key(|group| group.ids.iter().map(|&id| u64::from(id)).sum::<u64>());
-        let reach = (SEARCH_BUDGET / (groups.len() * projections.len).max(1)).max(2);
+        let reach = (SEARCH_BUDGET / projections.len.max(2000) / groups.len().max(1)).max(2);
 
         let (mut products, mut rescaled, mut slots) = (Vec::new(), Vec::new(), Vec::new());
         // For each group, the sizes of its joints with the next few, or 0 until they are needed.
@@ -186,26 +188,46 @@ impl Plan {
             [a, b].iter().for_each(|&row| users_of[row as usize].push((one + 1 + index) as u32));
         }
         let zero = users_of.len() as u32;
-        let (mut sums, mut counted): (_, Vec<_>) = (Vec::new(), (0..zero).collect());
+        let (mut steps, mut counted): (_, Vec<_>) = (Vec::new(), (0..zero).collect());
+        let mut depths = vec![0; users_of.len()];
         for (row, users) in users_of.iter().enumerate().rev() {
             if !groups.iter().any(|half| (half.start..half.start + half.size).contains(&row)) {
-                let add = |sum, other| {
-                    sums.push([row as u32, sum, other]);
-                    row as u32
-                };
-                counted[row] =
-                    users.iter().map(|&user| counted[user as usize]).reduce(add).unwrap_or(zero);
+                depths[row] = users.iter().map(|&user| depths[user as usize]).max().unwrap_or(0);
+                match users[..] {
+                    [] => counted[row] = zero,
+                    [only] => counted[row] = counted[only as usize],
+                    _ => {
+                        depths[row] += 1;
+                        steps.push((depths[row], users.len(), row));
+                    }
+                }
             }
+        }
+        // Runs of equal length keep the inner loop's exit predictable.
+        steps.sort_unstable();
+        let (mut sums, mut runs) = (Vec::new(), Vec::new());
+        for run in steps.chunk_by(|a, b| a.1 == b.1) {
+            for &(.., row) in run {
+                sums.push(row as u32);
+                sums.extend(users_of[row].iter().map(|&user| counted[user as usize]));
+            }
+            runs.push((run[0].1, sums.len()));
         }
         counted.truncate(one);
         let (left, right) =
             (Grouped::new(&groups[0], &groups[1]), Grouped::new(&groups[1], &groups[0]));
-        Self { leaves, one, products, rescaled, sums, counted, left, right }
+        Self { leaves, one, products, rescaled, sums, runs, counted, left, right }
     }
 
     /// The rows of all tables.
     pub fn n_rows(&self) -> usize {
         self.one + 1 + self.products.len() + 1
+    }
+
+    /// Whether the tables would spill out of the cache with four vectors of people in each row, so
+    /// that one is quicker.
+    pub fn is_large(&self) -> bool {
+        self.n_rows() > 2500
     }
 
     /// Fills the tables from the leaves' rows. Returns the logarithm of what was divided out.
@@ -320,9 +342,35 @@ impl Plan {
         for (&(row, _), &inner) in self.left.groups.iter().zip(inner) {
             rows[row as usize] = lanes.mul(rows[row as usize], inner);
         }
-        for &[row, a, b] in &self.sums {
-            // SAFETY: all three are rows.
-            unsafe { *rows.get_unchecked_mut(row as usize) = lanes.add(at(rows, a), at(rows, b)) };
+        let mut start = 0;
+        for &(n, end) in &self.runs {
+            let steps = &self.sums[std::mem::replace(&mut start, end)..end];
+            // SAFETY: the steps hold rows.
+            unsafe {
+                match n {
+                    2 => add_rows(lanes, steps, 2, rows),
+                    3 => add_rows(lanes, steps, 3, rows),
+                    n => add_rows(lanes, steps, n, rows),
+                }
+            }
+        }
+    }
+}
+
+/// For each step, writes into its first row the sum of the `n` that follow.
+///
+/// # Safety
+/// The steps are within `rows`.
+#[inline(always)]
+unsafe fn add_rows<L: Lanes>(lanes: L, steps: &[u32], n: usize, rows: &mut [L::V]) {
+    for step in steps.chunks_exact(n + 1) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut sum = at(rows, step[1]);
+            for &row in &step[2..] {
+                sum = lanes.add(sum, at(rows, row));
+            }
+            *rows.get_unchecked_mut(step[0] as usize) = sum;
         }
     }
 }

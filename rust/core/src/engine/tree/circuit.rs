@@ -3,7 +3,11 @@
 //! The derivatives of such a circuit are a circuit of the same kind, so one loop serves both
 //! directions. Nodes are sorted by depth and then by their number of terms, which makes that
 //! loop's branches predictable and its iterations independent. A flat list of steps
-//! `d = a * b + c` in the order of the tables, with slots reused, measured 15 to 30% slower.
+//! `d = a * b + c` in the order of the tables measured 15 to 30% slower, and sorting within
+//! windows that fit the first-level cache 10%.
+//!
+//! The loop waits on memory. So a derivative is written over a value that has just been read for
+//! the last time, which is in the first-level cache and halves the memory of a pass.
 
 use num_bigint::BigUint;
 
@@ -111,6 +115,34 @@ impl Nodes {
         order.chunk_by(|&a, &b| kind(a) == kind(b)).map(run).collect()
     }
 
+    /// Moves the nodes from `from` on to the slots of values that are no longer needed, and
+    /// renumbers their terms and `outputs`. Returns the slot of every node.
+    fn reuse_slots(&mut self, from: u32, outputs: &mut [u32]) -> Vec<u32> {
+        const KEPT: u32 = u32::MAX;
+        let mut last_use = vec![0; self.end() as usize];
+        for node in from..self.end() {
+            self.terms(node).as_flattened().iter().for_each(|&at| last_use[at as usize] = node);
+        }
+        last_use[..self.first() as usize].fill(KEPT);
+        outputs.iter().for_each(|&output| last_use[output as usize] = KEPT);
+        let mut free: Vec<_> = (0..from).filter(|&at| last_use[at as usize] == 0).collect();
+        let (mut slots, mut unused): (Vec<_>, _) = ((0..from).collect(), from..);
+        for node in from..self.end() {
+            let index = (node - self.first()) as usize;
+            let terms = &mut self.terms[self.ends[index] as usize..self.ends[index + 1] as usize];
+            for input in terms.as_flattened_mut() {
+                let value = std::mem::replace(input, slots[*input as usize]) as usize;
+                if last_use[value] == node {
+                    last_use[value] = 0;
+                    free.push(*input);
+                }
+            }
+            slots.extend(free.pop().or_else(|| unused.next()));
+        }
+        outputs.iter_mut().for_each(|output| *output = slots[*output as usize]);
+        slots
+    }
+
     /// These nodes followed by the derivatives of `root`, and the derivative for each leaf.
     fn differentiate(&self, root: u32) -> (Self, Vec<u32>) {
         let products = || {
@@ -157,6 +189,9 @@ pub(super) struct Circuit {
     /// The first node of the backward pass.
     middle: u32,
     root: u32,
+    /// Where each value is written. Up to `middle`, that is its own number.
+    slots: Vec<u32>,
+    n_slots: usize,
     /// Where the derivative for each leaf stands.
     derivatives: Vec<u32>,
 }
@@ -168,11 +203,14 @@ impl Circuit {
         let (middle, [root]) = (nodes.end(), root);
         let (all, mut derivatives) = nodes.differentiate(root);
         let backward = nodes.schedule(&all, middle, &mut derivatives);
-        Self { nodes, forward, backward, middle, root, derivatives }
+        drop(all);
+        let slots = nodes.reuse_slots(middle, &mut derivatives);
+        let n_slots = slots.iter().max().map_or(0, |&last| last as usize + 1);
+        Self { nodes, forward, backward, middle, root, slots, n_slots, derivatives }
     }
 
     pub fn n_values(&self) -> usize {
-        self.nodes.end() as usize
+        self.n_slots
     }
 
     /// The multiply-adds of both passes.
@@ -195,13 +233,15 @@ impl Circuit {
         for run in runs {
             let own;
             (own, terms) = terms.split_at((run.nodes * run.terms) as usize);
-            // SAFETY: terms name earlier values, and there is room for all, as asserted above.
+            let slots = &self.slots[next..next + run.nodes as usize];
+            // SAFETY: terms name slots, and there is room for all, as asserted above.
             unsafe {
                 match run.terms {
-                    1 => sums::<L, BEST>(lanes, own, 1, values, next),
-                    2 => sums::<L, BEST>(lanes, own, 2, values, next),
-                    3 => sums::<L, BEST>(lanes, own, 3, values, next),
-                    n => sums::<L, BEST>(lanes, own, n as usize, values, next),
+                    1 => sums::<L, BEST>(lanes, own, 1, values, slots),
+                    2 => sums::<L, BEST>(lanes, own, 2, values, slots),
+                    3 => sums::<L, BEST>(lanes, own, 3, values, slots),
+                    4 => sums::<L, BEST>(lanes, own, 4, values, slots),
+                    n => sums::<L, BEST>(lanes, own, n as usize, values, slots),
                 }
             }
             if run.scale {
@@ -296,7 +336,7 @@ impl Circuit {
     }
 }
 
-/// Writes a value from `first` on for each `arity` terms.
+/// Writes a value into each of the `slots`, for each `arity` terms.
 ///
 /// # Safety
 /// The terms and the values written are within `values`, and `arity` is at least 1.
@@ -306,16 +346,16 @@ unsafe fn sums<L: Lanes, const BEST: bool>(
     terms: &[Term],
     arity: usize,
     values: &mut [L::V],
-    first: usize,
+    slots: &[u32],
 ) {
-    for (index, terms) in terms.chunks_exact(arity).enumerate() {
+    for (terms, &slot) in terms.chunks_exact(arity).zip(slots) {
         // SAFETY: the caller's promise.
         unsafe {
             let mut sum = lanes.mul(at(values, terms[0][0]), at(values, terms[0][1]));
             for &[a, b] in &terms[1..] {
                 sum = lanes.fold::<BEST>(at(values, a), at(values, b), sum);
             }
-            *values.get_unchecked_mut(first + index) = sum;
+            *values.get_unchecked_mut(slot as usize) = sum;
         }
     }
 }

@@ -184,6 +184,21 @@ impl Compiler<'_> {
     }
 }
 
+/// The steps of `order`, each soon after those whose messages it takes, while they are in cache.
+fn depth_first(order: &Elimination, turn: &[usize]) -> Vec<usize> {
+    let mut children = vec![Vec::new(); turn.len() + 1];
+    for (step, clique) in order.cliques.iter().enumerate() {
+        children[clique[1..].iter().map(|&at| turn[at]).min().unwrap_or(turn.len())].push(step);
+    }
+    let (mut open, mut steps) = (children[turn.len()].clone(), Vec::new());
+    while let Some(step) = open.pop() {
+        steps.push(step);
+        open.extend(children[step].iter().rev());
+    }
+    steps.reverse();
+    steps
+}
+
 /// The circuit of a graph, unless a clique's values need more bits than a key has.
 pub(super) fn compile(graph: &Graph, probes: &Probes, order: &Elimination) -> Option<Circuit> {
     let nodes = Nodes::new(probes.n_classes() + graph.n_cells);
@@ -214,8 +229,9 @@ pub(super) fn compile(graph: &Graph, probes: &Probes, order: &Elimination) -> Op
         let leaf = |&class: &u16| Some(probes.classes(index).start as u32 + u32::from(class));
         file(compiler.table(&probe.scope, probe.classes.iter().map(leaf)), &mut buckets);
     }
-    for (step, clique) in order.cliques.iter().enumerate() {
-        let message = compiler.eliminate(std::mem::take(&mut buckets[step]), Some(clique[0]));
+    for step in depth_first(order, &turn) {
+        let variable = Some(order.cliques[step][0]);
+        let message = compiler.eliminate(std::mem::take(&mut buckets[step]), variable);
         file(message, &mut buckets);
     }
     let whole = compiler.eliminate(std::mem::take(&mut buckets[n]), None);

@@ -3,12 +3,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use pulp::Simd;
-
 use super::Tree;
 use super::circuit::Term;
 use crate::engine::inference::{Block, Kernel, Sink, drive};
-use crate::engine::lanes::{Lanes, Scratch, Single, Wide, raw, raw_mut};
+use crate::engine::lanes::{Lanes, Scratch, Single, raw, raw_mut};
 use crate::engine::{Components, Posterior, Prior};
 use crate::runtime::{Random, draw};
 
@@ -60,9 +58,6 @@ impl Given {
 }
 
 impl Kernel for Given {
-    type Wide<S: Simd> = Wide<S, 1>;
-    const FEW: usize = 2;
-
     #[inline(always)]
     fn run<L: Lanes>(
         &self,
@@ -138,7 +133,7 @@ impl Kernel for Given {
 
 impl Components for Given {
     fn infer(&self, all: Block, sink: Sink) {
-        drive(self, self.tree.arch, all, sink);
+        drive::<_, 1>(self, self.tree.arch, all, sink);
     }
 
     fn sample(&self, component: usize, random: &mut Random, classes: &mut [u16]) {
