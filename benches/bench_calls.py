@@ -414,8 +414,6 @@ def at_size(size, names):
             # The peer's quadratic algorithms would take many minutes on the largest structure.
             elif other and (size < 2 or name not in ("`is_learning_space`", "`distance`")):
                 found[name][2] = settled(other[1], world)[0]
-            if "VERBOSE" in os.environ:
-                print(size, name, found[name], flush=True)
         return found
 
 

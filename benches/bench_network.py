@@ -21,20 +21,34 @@ from learnspace import nodes, rules
 
 warnings.simplefilter("ignore")
 
+#: The seconds after which CDM is stopped.
+PATIENCE = 150
 CDM = """
 suppressMessages(library(CDM)); a <- commandArgs(TRUE)
 dat <- read.csv(a[1]); Q <- as.matrix(read.csv(a[2])[, -1])
 run <- function() if (a[3] == "DINA") din(dat, Q, progress = FALSE) else
   gdina(dat, Q, rule = a[3], reduced.skillspace = FALSE, calc.se = FALSE, progress = FALSE)
+cat("started\\n"); flush(stdout())
 seconds <- system.time(fit <- run())[["elapsed"]]
 if (seconds < 2) seconds <- min(seconds, system.time(run())[["elapsed"]])
 cat(seconds, sprintf("%.6f", fit$loglike))
 """
 
 
+def run_cdm(*arguments):
+    """Its time and log-likelihood. If it is stopped, our goal is the maximum itself."""
+    with subprocess.Popen(["Rscript", "-e", CDM, *arguments], stdout=subprocess.PIPE) as peer:
+        peer.stdout.readline()
+        try:
+            peer.wait(PATIENCE)
+        except subprocess.TimeoutExpired:
+            peer.kill()
+            return PATIENCE, np.inf
+        return map(float, peer.stdout.read().split()[-2:])
+
+
 def against_cdm(name, responses, qmatrix, rule):
-    output = subprocess.check_output(["Rscript", "-e", CDM, responses, qmatrix, rule], text=True)
-    theirs, goal = map(float, output.split()[-2:])
+    theirs, goal = run_cdm(responses, qmatrix, rule)
     frame, skills = pl.read_csv(responses, infer_schema_length=None), pl.read_csv(qmatrix)
 
     def fit(**options):
@@ -44,15 +58,16 @@ def against_cdm(name, responses, qmatrix, rule):
 
     trace = fit().trace
     needed = int(np.argmax(trace >= min(goal, trace[-1])))
-    seconds, _, memory = measured(lambda: fit(max_iter=needed), 5)
-    if trace[-1] < goal - 1e-3:
+    seconds, _, memory = measured(lambda: fit(max_iter=needed), 30 if theirs < 10 else 2)
+    if trace[-1] + 1e-3 < goal < np.inf:
         return Row(
             f"{rule}, {name}",
             seconds,
             memory=memory,
             note=f"one start ends {goal - trace[-1]:.2f} below CDM",
         )
-    return Row(f"{rule}, {name}", seconds, "CDM", theirs, 100, memory, note=f"{needed} passes")
+    note = f"{needed} passes" + ("; CDM was stopped unfinished" if goal == np.inf else "")
+    return Row(f"{rule}, {name}", seconds, "CDM", theirs, 100, memory, note=note)
 
 
 def diagnostic_models(folder):

@@ -67,15 +67,26 @@ def study(model, n, rule, seed):
 
 def fit(log, held_out):
     seconds, fit, memory = measured(lambda: ls.Blim(marble()).fit(ls.Responses.from_long(log)))
+    further = [timed(work)[0] for work in (lambda: fit.predictive, fit.standard_errors)]
     fitted = fit.predictive
     held_out = ls.Responses.from_long(held_out)
     return (
         seconds,
         memory,
         fitted.log_likelihood(held_out) / truth().log_likelihood(held_out) - 1,
-        fit.n_iter,
+        f"{fit.n_iter} passes; predictive {further[0]:.0f} s, standard errors {further[1]:.0f} s",
         fitted,
     )
+
+
+def all_links():
+    model = ls.Blim(marble(hard=False))
+    answers = {item: [None] for item in model.items} | {model.items[0]: [1]}
+    seconds, _, memory = measured(lambda: model.mastery(answers))
+    note = (
+        f"{model.cost.size:.1e} cells; then {timed(lambda: model.mastery(answers))[0]:.2f} s each"
+    )
+    return Row("All links, uniform prior: the first person", seconds, memory=memory, note=note)
 
 
 def unasked(found, items):
@@ -120,6 +131,9 @@ def run():
         memory,
         note="the result takes 154 MB",
     )
+    levels = ls.Blim(marble(), prior=ls.SimpleLearning(LEARN, levels=7))
+    yield Row("Record and pick, 7 levels", step_time(levels))
+    yield alone(all_links)
     seconds, cost = timed(lambda: ls.Blim(marble(hard=False), prior=ls.SimpleLearning()).cost)
     yield Row("Refuse all links under SimpleLearning", seconds, note=f"{cost.size:.1e} cells")
 
@@ -130,7 +144,7 @@ def run():
             f"Default fit, 100,000 × 30, {rule}",
             seconds,
             memory=memory,
-            note=f"{passes} passes; held-out log-loss {excess:.2%} above the truth",
+            note=f"{passes}; held-out log-loss {excess:.2%} above the truth",
         )
     for rule in ("information_gain", "random"):
         seconds, found = timed(lambda rule=rule: study(fitted, 3000, rule, 3))

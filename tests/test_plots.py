@@ -170,6 +170,6 @@ def test_bad_arguments_are_named(fit):
 
 def test_without_matplotlib_the_error_names_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r'pip install "learnspace\[plots\]"'):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         plots.hasse(STRUCTURE)
     assert plots.to_dot(STRUCTURE).count("->") == 4

@@ -19,7 +19,7 @@ def axes_for(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError('plots need matplotlib: pip install "learnspace[plots]"') from error
+        raise ImportError("plots need the plots extra: pip install matplotlib") from error
     return pyplot.subplots(figsize=size, layout="constrained")[1]
 
 

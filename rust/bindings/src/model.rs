@@ -92,6 +92,10 @@ impl Model {
         Ok(Structure(self.as_blim()?.structure.clone()))
     }
 
+    fn n_operations(&self) -> usize {
+        self.0.design().engine.n_operations()
+    }
+
     fn cost(&self) -> String {
         print(&self.0.design().cost)
     }

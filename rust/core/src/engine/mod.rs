@@ -72,6 +72,9 @@ pub trait Engine: Send + Sync + std::fmt::Debug {
     /// The number of cells of one prior.
     fn n_cells(&self) -> usize;
 
+    /// The multiply-adds that give all marginals of one person, under one component.
+    fn n_operations(&self) -> usize;
+
     /// Roughly the processor cycles for the counts of one person among many, under one component.
     fn cost(&self) -> f64;
 

@@ -4,7 +4,9 @@
 //! log-likelihood and expected counts. A new kind of model brings those three and no loop.
 
 mod data;
+mod discrepancy;
 mod information;
+mod memory;
 mod optimiser;
 mod predictive;
 mod starts;
@@ -13,7 +15,8 @@ mod uncertainty;
 use std::sync::Arc;
 
 pub(crate) use data::multinomial;
-pub use data::{Data, Discrepancy, deal};
+pub use data::{Data, deal};
+pub use discrepancy::Discrepancy;
 pub use information::Products;
 pub use optimiser::{Climb, Limits, Objective, Point};
 pub use starts::{Optimum, Options};

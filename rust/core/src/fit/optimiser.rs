@@ -5,20 +5,20 @@
 //! if it does not lower the objective. Where passes are dear and parameters few by comparison,
 //! steps on [`Products`] of scores come between the two.
 
-use std::collections::VecDeque;
-
 use super::EStep;
-use super::information::{Curvature, Products, enough};
+use super::information::{Products, enough};
+use super::memory::Memory;
 use crate::parameters::{Chart, Space, complete_log_likelihood};
 use crate::runtime::Control;
 use crate::{Result, add_scaled, dot};
 
 const FIRST_EM_STEPS: usize = 10;
-const MEMORY: usize = 30;
 /// Progress is judged over this many quasi-Newton steps.
 const WINDOW: usize = 10;
 /// Once scoring has fewer nats than this to gain, its guess of the curvature is too rough alone.
 const NEAR: f64 = 1.0;
+/// If L-BFGS then gains this much after all, the guess is out of date and scoring resumes.
+const STALE: f64 = 4.0;
 
 /// What is maximised: the log-likelihood plus that of some pseudo-counts.
 #[derive(Clone, Copy)]
@@ -99,6 +99,7 @@ impl Objective<'_> {
             max_iter: limits.max_iter,
             tol,
             products: None,
+            score_from: f64::INFINITY,
         };
         let converged = climber.run(limits.accelerate)?;
         Ok(Climb { point: climber.point, trace: climber.trace, converged })
@@ -113,6 +114,8 @@ struct Climber<'a> {
     tol: f64,
     /// The products of scores from the last step of scoring, and the damping that it left.
     products: Option<(Products, f64)>,
+    /// The objective from which on the steps are those of scoring.
+    score_from: f64,
 }
 
 impl Climber<'_> {
@@ -148,12 +151,10 @@ impl Climber<'_> {
     }
 
     fn run(&mut self, accelerate: bool) -> Result<bool> {
-        let mut scoring = accelerate && self.objective.affords_products();
-        let mut em_steps = match (accelerate, scoring) {
-            (true, false) => FIRST_EM_STEPS,
-            (true, true) => FIRST_EM_STEPS / 3,
-            (false, _) => 1,
-        };
+        let mut em_steps = if accelerate { FIRST_EM_STEPS } else { 1 };
+        if accelerate && self.objective.affords_products() {
+            (em_steps, self.score_from) = (FIRST_EM_STEPS / 3, f64::NEG_INFINITY);
+        }
         let mut last_gain = f64::INFINITY;
         while self.has_passes() {
             let mut settled = false;
@@ -169,9 +170,12 @@ impl Climber<'_> {
                 }
             }
             em_steps = 1;
-            if scoring {
+            if self.point.objective > self.score_from {
                 let left = self.score()?;
-                (settled, scoring) = (left < self.tol, left > NEAR);
+                settled = left < self.tol;
+                if !settled && left <= NEAR {
+                    self.score_from = self.point.objective + STALE;
+                }
             } else if accelerate {
                 settled = self.quasi_newton()?;
             }
@@ -206,7 +210,7 @@ impl Climber<'_> {
     }
 
     /// Damped Newton steps on products of scores. Returns about what they have left to gain, which
-    /// is infinite if they stopped for an M-step.
+    /// is infinite if they stopped for an M-step, and [`NEAR`] if they cannot tell.
     fn score(&mut self) -> Result<f64> {
         const DAMPING: (f64, f64) = (0.03, 1e4);
         let mut damping = self.products.take().map_or(1.0, |last| last.1);
@@ -221,13 +225,14 @@ impl Climber<'_> {
             let products = self.objective.products(&self.point, enough(self.point.values.len()))?;
             let left = loop {
                 let Some(curvature) = products.curvature(&chart, &gradient, damping) else {
-                    break 0.0;
+                    break NEAR;
                 };
                 let mut step = gradient.clone();
                 curvature.solve(&mut step);
                 let slope = dot(&gradient, &step);
                 if slope < self.tol.max(NEAR) || !self.has_passes() {
-                    break slope;
+                    // Heavy damping hides what is left.
+                    break if damping < 10.0 { slope } else { slope.max(NEAR) };
                 }
                 let clipped = step
                     .iter()
@@ -245,7 +250,7 @@ impl Climber<'_> {
                 };
                 damping = damping.max(DAMPING.0);
                 if gain >= 0.0 || damping > DAMPING.1 {
-                    break if gain >= 0.0 { f64::INFINITY } else { 0.0 };
+                    break if gain >= 0.0 { f64::INFINITY } else { NEAR };
                 }
             };
             self.products = Some((products, damping));
@@ -297,7 +302,7 @@ impl Climber<'_> {
                 let shrink = length * slope / (2.0 * (length * slope - gain));
                 length *= if shrink.is_nan() { 0.1 } else { shrink.clamp(0.1, 0.5) };
             };
-            if stopped {
+            if stopped || self.point.objective > self.score_from {
                 return Ok(false);
             }
             let next = chart.gradient(&there, &self.point.values, &self.point.counts);
@@ -306,68 +311,5 @@ impl Climber<'_> {
             (here, gradient) = (there, next);
             reached.push(self.point.objective);
         }
-    }
-}
-
-/// Past steps with the falls in the gradient that they caused (Nocedal, 1980).
-struct Memory {
-    pairs: VecDeque<(Vec<f64>, Vec<f64>, f64)>,
-    /// The first guess at the inverse curvature along each coordinate. The chart knows only the
-    /// complete data, and in a sparse log some parameters keep far less of that than others. So
-    /// the guess learns from the steps, as in Gilbert and Lemaréchal (1989).
-    scales: Vec<f64>,
-    /// A better first guess than the scales, if there is one.
-    curvature: Option<Curvature>,
-}
-
-impl Memory {
-    fn new(n: usize) -> Self {
-        Self { pairs: VecDeque::new(), scales: vec![1.0; n], curvature: None }
-    }
-
-    fn remember(&mut self, step: Vec<f64>, fall: Vec<f64>) {
-        let curvature = dot(&step, &fall);
-        if curvature <= 1e-8 * (dot(&step, &step) * dot(&fall, &fall)).sqrt() {
-            // The objective curves upward here, so longer steps are in order.
-            self.scales.iter_mut().for_each(|scale| *scale = (*scale * 3.0).min(1e6));
-            return;
-        }
-        let both = || step.iter().zip(&fall).zip(&self.scales);
-        let factor = curvature / both().map(|((_, fall), scale)| scale * fall * fall).sum::<f64>();
-        let length = both().map(|((step, _), scale)| step * step / (factor * scale)).sum::<f64>();
-        for ((step, fall), scale) in step.iter().zip(&fall).zip(&mut self.scales) {
-            let old = 1.0 / (factor * *scale);
-            *scale =
-                1.0 / (old + fall * fall / curvature - (step * old).powi(2) / length).max(1e-6);
-        }
-        if self.pairs.len() == MEMORY {
-            self.pairs.pop_back();
-        }
-        self.pairs.push_front((step, fall, curvature));
-    }
-
-    fn direction(&self, gradient: &[f64]) -> Vec<f64> {
-        crate::engine::lanes::ARCH.dispatch(
-            #[inline(always)]
-            || {
-                let (mut direction, mut weights) = (gradient.to_vec(), Vec::new());
-                for (step, fall, curvature) in &self.pairs {
-                    weights.push(dot(step, &direction) / curvature);
-                    add_scaled(&mut direction, -weights[weights.len() - 1], fall);
-                }
-                match &self.curvature {
-                    Some(curvature) => curvature.solve(&mut direction),
-                    None => direction
-                        .iter_mut()
-                        .zip(&self.scales)
-                        .for_each(|(value, scale)| *value *= scale),
-                }
-                for ((step, fall, curvature), weight) in self.pairs.iter().zip(weights).rev() {
-                    let back = dot(fall, &direction) / curvature;
-                    add_scaled(&mut direction, weight - back, step);
-                }
-                direction
-            },
-        )
     }
 }

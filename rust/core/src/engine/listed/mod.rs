@@ -98,6 +98,10 @@ impl Engine for Listed {
         self.n_cells
     }
 
+    fn n_operations(&self) -> usize {
+        self.whole().n_operations()
+    }
+
     fn cost(&self) -> f64 {
         (8 * self.states.len + 2 * self.cells.len() + 10 * self.probes.n_classes()) as f64 + 300.0
     }

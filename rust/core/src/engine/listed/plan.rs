@@ -224,6 +224,11 @@ impl Plan {
         self.one + 1 + self.products.len() + 1
     }
 
+    /// The products and sums of a pass there and back. Each product is in two sums, less one a row.
+    pub fn n_operations(&self) -> usize {
+        2 * (self.left.others.len() + self.products.len())
+    }
+
     /// Whether the tables would spill out of the cache with four vectors of people in each row, so
     /// that one is quicker.
     pub fn is_large(&self) -> bool {

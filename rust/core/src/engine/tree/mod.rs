@@ -51,11 +51,6 @@ impl Tree {
         self.circuit.count()
     }
 
-    /// The multiply-adds that give all marginals of one person.
-    pub fn n_operations(&self) -> usize {
-        self.circuit.n_terms()
-    }
-
     fn n_leaves(&self) -> usize {
         self.probes.n_classes() + self.n_cells
     }
@@ -96,6 +91,10 @@ impl Engine for Tree {
 
     fn n_cells(&self) -> usize {
         self.n_cells
+    }
+
+    fn n_operations(&self) -> usize {
+        self.circuit.n_terms()
     }
 
     fn cost(&self) -> f64 {

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Tree;
 use crate::engine::inference::Block;
 use crate::engine::lanes::{Lanes, Scratch, Wide, log_add, raw, raw_mut};
-use crate::engine::{Bound, Counts, Factors, Prior, Want};
+use crate::engine::{Bound, Counts, Engine, Factors, Prior, Want};
 use crate::responses::Responses;
 use crate::runtime::Control;
 
