@@ -3,7 +3,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::plan::{Plan, Visit};
-use crate::engine::lanes::{CacheLine, Lanes, Scratch, TINY, Vectors, Wide, at, raw, raw_mut};
+use crate::engine::lanes::{CacheLine, Lanes, Scratch, Vectors, Wide, at, raw, raw_mut};
 use crate::engine::{Counts, Factors};
 use crate::responses::{Answer, Responses};
 
@@ -147,7 +147,7 @@ impl Job<'_> {
                     .map(|row| row.start as u32),
             );
         }
-        let mut log_likelihood = simd.splat_f64s(0.0);
+        let (mut log_likelihood, least) = (simd.splat_f64s(0.0), plan.least_total());
 
         for (part, frequencies) in blocks.weights.chunks_exact(width).enumerate() {
             let (block, shift) = (part * width / LANES, part * width % LANES);
@@ -187,14 +187,14 @@ impl Job<'_> {
 
             let mut frequencies: Vectors<S::f64s, R> =
                 bytemuck::pod_read_unaligned(bytemuck::cast_slice(frequencies));
-            if raw(&total).iter().fold(false, |any, &total| any | (total <= TINY)) {
+            if raw(&total).iter().fold(false, |any, &total| any | (total <= least)) {
                 for (lane, frequency) in raw_mut(&mut frequencies).iter_mut().enumerate() {
-                    if !lanes.is_sound(&total, lane) && std::mem::take(frequency) > 0.0 {
+                    if raw(&total)[lane] <= least && std::mem::take(frequency) > 0.0 {
                         counts.underflowed.push(blocks.patterns[part * width + lane]);
                     }
                 }
             }
-            let total = lanes.max(total, lanes.splat(TINY));
+            let total = lanes.max(total, lanes.splat(least));
             lanes.accumulate(
                 lanes.mul(frequencies, lanes.add(lanes.logarithms(total), log_scale)),
                 &mut log_likelihood,

@@ -15,7 +15,7 @@ use hashbrown::HashMap;
 
 use super::projection::Projections;
 use crate::engine::Probes;
-use crate::engine::lanes::{Lanes, at};
+use crate::engine::lanes::{Lanes, TINY, at};
 
 /// A table is rescaled once it multiplies this many factors that were not.
 const RESCALE_AFTER: usize = 40;
@@ -227,6 +227,11 @@ impl Plan {
     /// The products and sums of a pass there and back. Each product is in two sums, less one a row.
     pub fn n_operations(&self) -> usize {
         2 * (self.left.others.len() + self.products.len())
+    }
+
+    /// The least total that can be trusted. Without rescaling, a term that underflowed stays small.
+    pub fn least_total(&self) -> f64 {
+        if self.rescaled.is_empty() { 1e-270 } else { TINY }
     }
 
     /// Whether the tables would spill out of the cache with four vectors of people in each row, so
