@@ -37,6 +37,9 @@ SIZES = [
 class Passes:
     n: int
 
+    def __str__(self):
+        return "1 pass" if self.n == 1 else f"{self.n:,} passes"
+
 
 class World:
     """The inputs of one size, made at their first use."""
@@ -422,12 +425,12 @@ def run():
     sizes = [alone(at_size, size, names) for size in range(len(SIZES))]
     for name in names:
         found, (_, *other) = [size[name] for size in sizes], CALLS[name]
-        against = "" if not other else other[0] if len(other) > 1 else f"{other[0].n:,} passes"
+        against = "" if not other else other[0] if len(other) > 1 else str(other[0])
         ratios = [theirs / ours for ours, _, theirs in found if theirs]
         yield [
             name,
             *(duration(seconds) for seconds, _, _ in found),
-            f"{found[-1][1]:,.0f}",
+            f"{max(found[-1][1], 0):,.0f}",
             against,
             " / ".join(f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}" for ratio in ratios),
         ]

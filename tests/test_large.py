@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import learnspace as ls
-from learnspace import _frames, _log
+from learnspace import _categories, _frames, _log
 
 MODEL = ls.Blim(ls.Structure.from_prerequisites([("a", "c"), ("b", "c"), ("c", "d")]), 0.1, 0.2)
 WIDE = MODEL.simulate(1000, seed=1).with_columns(
@@ -22,7 +22,7 @@ WIDE = MODEL.simulate(1000, seed=1).with_columns(
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    for module in (_frames, _log):
+    for module in (_categories, _frames, _log):
         monkeypatch.setattr(module, "BATCH_CELLS", 16 * 50)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
-from ._frames import name_of, quoted
+from ._names import name_of, quoted
 from .errors import ModelError
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from ._frames import quoted
+from ._names import quoted
 
 if TYPE_CHECKING:
     from .fit import Fit

@@ -14,7 +14,8 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._frames import BINARY, by_name, names_of, quoted
+from ._categories import BINARY
+from ._names import by_name, names_of, quoted
 from ._runtime import Floats, to_json, whole
 from .errors import ModelError
 from .responses import Responses

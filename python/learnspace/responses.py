@@ -15,23 +15,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from . import _core
+from ._categories import BINARY, all_categories, categories_of
 from ._frames import (
-    BINARY,
     Frame,
-    all_categories,
     batches_of,
-    by_name,
-    categories_of,
     column_names,
     is_lazy,
     labels_of,
-    names_of,
     refuse_first,
     rows_from,
     to_frame,
     with_index,
 )
 from ._log import Log, Roles
+from ._names import by_name, names_of
 from ._runtime import Floats, run
 from .errors import DataError
 

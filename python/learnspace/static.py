@@ -15,7 +15,9 @@ import numpy as np
 import polars as pl
 
 from . import _core
-from ._frames import Frame, column_names, joined, level_numbers, name_of, quoted
+from ._categories import level_numbers
+from ._frames import Frame, column_names, joined
+from ._names import name_of, quoted
 from ._runtime import Floats, Run, run, whole
 from .errors import DataError, TooLargeError
 from .model import Data, Model

@@ -13,17 +13,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from . import _core
-from ._frames import (
-    Frame,
-    indicators,
-    is_frame,
-    labels_of,
-    name_of,
-    names_of,
-    quoted,
-    read_skill_map,
-    to_frame,
-)
+from ._categories import indicators, read_skill_map
+from ._frames import Frame, is_frame, labels_of, to_frame
+from ._names import name_of, names_of, quoted
 from ._runtime import run, to_json, whole
 from .errors import ModelError
 

@@ -13,7 +13,8 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from .. import _core
-from .._frames import BINARY, by_name, name_of, names_of, position_of, quoted
+from .._categories import BINARY, position_of
+from .._names import by_name, name_of, names_of, quoted
 from .._runtime import Floats, to_json, whole
 from ..blim import Blim
 from ..errors import ModelError

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
-from .._frames import names_of, position_of, quoted
+from .._categories import position_of
+from .._names import name_of, names_of, quoted
 from ..errors import ModelError
 
 if TYPE_CHECKING:
@@ -27,12 +28,12 @@ def hypothesis_settings(hypothesis: Hypothesis, model: StaticModel) -> dict[str,
     variables = {name: levels for name, levels, _ in model._native.variables()}
     positions = {}
     for name, level in hypothesis.items():
-        levels = variables.get(str(name))
+        levels = variables.get(name_of(name))
         if levels is None:
             raise ModelError(
                 f"the hypothesis names {name!r}, which is not one of {quoted(variables)}"
             )
-        positions[str(name)] = position_of(name, levels, level)
+        positions[name_of(name)] = position_of(name, levels, level)
     return positions
 
 

@@ -16,7 +16,8 @@ import numpy as np
 import polars as pl
 
 from .. import _core
-from .._frames import is_frame, joined, names_of, quoted
+from .._frames import is_frame, joined
+from .._names import names_of, quoted
 from .._runtime import Floats, Run, whole
 from ..errors import DataError, LearnspaceError, ModelError
 from ..files._table import paths_of

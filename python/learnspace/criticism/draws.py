@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from .. import _core
-from .._frames import quoted
+from .._names import quoted
 from .._runtime import Floats, Progress, Run, running, to_json, whole
 from ..errors import ConvergenceWarning, DataError, ModelError, TooLargeError
 from ..fit import Fit, _tail

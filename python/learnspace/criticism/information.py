@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import _core
+from .._names import name_of
 from ..assess.assessment import model_for_new_people
 from ..errors import ModelError
 from ..fit import Fit
@@ -28,8 +29,8 @@ def mutual_information(
     hidden = {name for name, _, _ in model._native.variables()}
     one, other = (
         (name, bool(is_answer) or (name in model.items and name not in hidden))
-        for name, is_answer in zip((str(first), str(second)), answers, strict=True)
+        for name, is_answer in zip((name_of(first), name_of(second)), answers, strict=True)
     )
     return _core.mutual_information(
-        model._native, None if group is None else str(group), one, other
+        model._native, None if group is None else name_of(group), one, other
     )

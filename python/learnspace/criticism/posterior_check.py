@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from .._frames import names_of, quoted
+from .._names import names_of, quoted
 from .._runtime import Floats, Progress, running, to_json, whole
 from ..errors import ModelError
 from ._case import Selection, case_of, pair_names

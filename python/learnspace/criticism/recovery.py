@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._categories import level_numbers
 from .._constraints import as_mapping
-from .._frames import level_numbers
 from .._runtime import Progress, running, whole
 from ..assess.study import design_study
 from ..errors import ConvergenceWarning, DataError, ModelError

@@ -9,7 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from .._frames import Frame, quoted
+from .._frames import Frame
+from .._names import quoted
 from .._runtime import whole
 from ..errors import DataError, ModelError
 from ..fit import Fit

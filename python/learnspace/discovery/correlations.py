@@ -8,7 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from .._frames import Frame, labels_of, names_of, quoted, to_frame
+from .._frames import Frame, labels_of, to_frame
+from .._names import names_of, quoted
 from .._runtime import Floats
 from ..errors import DataError, ModelError
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._frames import names_of
+from .._names import name_of, names_of
 from .._runtime import whole
 from ..errors import DataError, ModelError
 from ..storage import write_text
@@ -65,7 +65,7 @@ class Query:
             raise ModelError(f"expected a question as (failed items, item), got {question!r}")
         if not isinstance(fails, bool | np.bool_):
             raise DataError(f"the answer must be True or False, got {fails!r}")
-        failed, item = _in_order(question[0]), str(question[1])
+        failed, item = _in_order(question[0]), name_of(question[1])
         *positions, position = _positions(self._index, [*failed, item])
         self._native.record(positions, position, bool(fails))
         self._history[ExpertQuestion(tuple(failed), item)] = bool(fails)

@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from .._frames import Frame, is_frame, quoted, to_frame
+from .._frames import Frame, is_frame, to_frame
+from .._names import name_of, quoted
 from .._runtime import whole
 from ..blim import DEFAULT_LEVELS, Blim, SimpleLearning
 from ..errors import ConvergenceWarning, ModelError, TooLargeError
@@ -51,7 +52,7 @@ def _links(given: Links, structure: Structure) -> set[Link]:
     pairs = to_frame(given, ["prerequisite", "item"]).rows() if is_frame(given) else list(given)
     # Building a structure checks the pairs and their names.
     Structure.from_prerequisites(pairs, structure.items, learned_together=True)
-    return {(str(needed), str(item)) for needed, item in pairs}
+    return {(name_of(needed), name_of(item)) for needed, item in pairs}
 
 
 def _order(structure: Structure) -> set[Link]:

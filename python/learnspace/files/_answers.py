@@ -11,7 +11,9 @@ from typing import Any
 
 import polars as pl
 
-from .._frames import BINARY, Batches, compacted, quoted
+from .._categories import BINARY
+from .._frames import Batches, compacted
+from .._names import quoted
 from ..errors import DataError
 from ..responses import Categories, levels_of
 from . import _cells, _dates

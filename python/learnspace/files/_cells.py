@@ -10,7 +10,7 @@ from typing import cast
 
 import polars as pl
 
-from .._frames import BINARY, level_numbers
+from .._categories import BINARY, level_numbers
 from ..errors import DataError
 
 #: The column of a batch that holds each row's number in its file.

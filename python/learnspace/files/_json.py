@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .._frames import check_distinct, quoted
+from .._names import check_distinct, quoted
 from ..errors import DataError, TooLargeError
 from ..storage import write_text
 from ._text import MAX_COLUMNS, check_size, read_text

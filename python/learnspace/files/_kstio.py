@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .._frames import check_distinct, names_of
+from .._names import check_distinct, names_of
 from ..errors import DataError
 from ._cells import refuse
 from ._text import MAX_COLUMNS, check_size

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .._frames import categories_of, check_distinct
+from .._categories import categories_of
+from .._names import check_distinct
 from ..errors import DataError, LearnspaceError
 from ..storage import replacing
 from . import _cells

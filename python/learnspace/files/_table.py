@@ -13,7 +13,8 @@ from pathlib import Path
 
 import polars as pl
 
-from .._frames import batches_of, check_distinct, is_frame, quoted
+from .._frames import batches_of, is_frame
+from .._names import check_distinct, quoted
 from ..errors import DataError
 from . import _layout, _workbook
 from ._cells import ERRORS, ROW, key, refuse, refuse_errors

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from .._frames import quoted
+from .._names import quoted
 from .._runtime import Floats
 from ..errors import DataError
 from ._text import MAX_COLUMNS, check_size

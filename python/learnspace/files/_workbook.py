@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from .._frames import quoted
+from .._names import quoted
 from ..errors import DataError
 from ._cells import ERRORS
 from ._text import MAX_LOADED_BYTES, check_size

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from .._frames import names_of, quoted
+from .._names import names_of, quoted
 from ..errors import DataError, ModelError
 from ..network import nodes, rules
 from ..network.model import Network

@@ -10,16 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._frames import (
-    Frame,
-    check_distinct,
-    indicators,
-    labels_of,
-    names_of,
-    quoted,
-    read_skill_map,
-    to_frame,
-)
+from .._categories import indicators, read_skill_map
+from .._frames import Frame, labels_of, to_frame
+from .._names import check_distinct, names_of, quoted
 from ..errors import DataError
 from . import _json, _kstio, _matrix
 from ._cells import is_plain_answer, key

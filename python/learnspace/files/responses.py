@@ -11,7 +11,8 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from .._frames import Frame, names_of, quoted
+from .._frames import Frame
+from .._names import names_of, quoted
 from ..errors import DataError
 from ..responses import Categories, Responses, levels_of
 from . import _cells, _kstio

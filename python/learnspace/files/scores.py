@@ -8,7 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from .._frames import Frame, quoted
+from .._frames import Frame
+from .._names import quoted
 from ..errors import DataError, ModelError
 from ..fit import Fit
 from ..responses import Responses

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from .._frames import quoted
+from .._names import quoted
 from ..errors import ModelError
 from ..storage import write_text
 from ..structure import Structure

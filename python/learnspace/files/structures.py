@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 import polars as pl
 
-from .._frames import check_distinct, names_of, quoted
+from .._names import check_distinct, names_of, quoted
 from ..errors import DataError, ModelError
 from ..structure import Structure
 from . import _cells, _json, _kstio, _matrix

@@ -11,7 +11,9 @@ import numpy as np
 import polars as pl
 
 from .. import _core
-from .._frames import Frame, by_name, name_of, names_of, position_of, quoted, read_skill_map
+from .._categories import position_of, read_skill_map
+from .._frames import Frame
+from .._names import by_name, name_of, names_of, quoted
 from .._runtime import Floats, to_json
 from ..errors import DataError, ModelError
 from ..responses import Responses

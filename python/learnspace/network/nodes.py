@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._frames import name_of, names_of
+from .._names import name_of, names_of
 from .._runtime import whole
 from ..errors import ModelError
 from ..structure import Structure

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import _core
-from .._frames import Frame, is_frame, names_of, quoted, to_frame
+from .._frames import Frame, is_frame, to_frame
+from .._names import names_of, quoted
 from .._runtime import to_json
 from ..assess.assessment import Assessment, Result
 from ..blim import Blim

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from .._frames import names_of, quoted
+from .._names import names_of, quoted
 from .._runtime import Floats, whole
 from ..assess.study import Study
 from ..criticism._case import Answers, Selection, Subject, case_of

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from .._frames import Frame, names_of, quoted, to_frame
+from .._frames import Frame, to_frame
+from .._names import names_of, quoted
 from ..errors import ModelError
 from ..fit import Fit
 from ._axes import MAX_ROW_LABELS, axes_for, literal, name_rows, rows_size

@@ -9,16 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from .._frames import (
-    Frame,
-    categories_of,
-    column_names,
-    labels_of,
-    names_of,
-    quoted,
-    refuse_first,
-    to_frame,
-)
+from .._categories import categories_of
+from .._frames import Frame, column_names, labels_of, refuse_first, to_frame
+from .._names import names_of, quoted
 from .._runtime import whole
 from ..assess.assessment import Assessment
 from ..errors import DataError, ModelError

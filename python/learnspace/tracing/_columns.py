@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .._frames import Frame, column_names, quoted, refuse_first, to_frame
+from .._frames import Frame, column_names, refuse_first, to_frame
 from .._log import Log, Numbers, _refuse_gaps
+from .._names import quoted
 from .._runtime import Floats
 from ..errors import DataError
 from ..responses import Responses

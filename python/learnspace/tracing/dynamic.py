@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from .. import _core
-from .._frames import names_of, quoted
+from .._names import names_of, quoted
 from .._runtime import Floats, to_json, whole
 from ..errors import ModelError, TooLargeError
 from ..fit import Fit

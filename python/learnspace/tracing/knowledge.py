@@ -11,8 +11,10 @@ import numpy as np
 import polars as pl
 
 from .. import _core
-from .._frames import BINARY, Frame, labels_of, names_of, quoted
+from .._categories import BINARY
+from .._frames import Frame, labels_of
 from .._log import Log, Numbers, number
+from .._names import names_of, quoted
 from .._runtime import Floats, run, to_json
 from ..blim import ByItem, by_item
 from ..errors import DataError, ModelError

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._frames import BINARY, position_of, quoted
+from .._categories import BINARY, position_of
+from .._names import name_of, quoted
 from .._runtime import Floats, to_json
 from ..assess.assessment import DONT_KNOW, SKIPPED, Assessment
 from ..errors import DataError, ModelError
@@ -27,9 +28,9 @@ _FORMAT = "learnspace learner"
 
 
 def _place(places: dict[str, int], name: object, what: str) -> int:
-    if name is None or str(name) not in places:
+    if name is None or name_of(name) not in places:
         raise DataError(f"expected one of the {what} {quoted(places)}, got {name!r}")
-    return places[str(name)]
+    return places[name_of(name)]
 
 
 def _code(name: str, levels: tuple[str, ...], correct: object) -> int:
@@ -90,7 +91,7 @@ class SkillLearner(Learner):
     def __init__(self, model: KnowledgeTracing, group: object = None) -> None:
         if group is not None and not model.groups:
             raise ModelError(f"this model has no groups, but group {group!r} was given")
-        self._model, self._group_name = model, None if group is None else str(group)
+        self._model, self._group_name = model, None if group is None else name_of(group)
         self._group = _place(model._places["group"], group, "groups") if model.groups else 0
         self._beliefs: dict[int, list[float]] = {}
 
@@ -160,7 +161,7 @@ class JointLearner(Learner):
 
     def _after(self, belief: Floats, item: str, correct: object) -> Floats:
         place = self._item(item)
-        answer = _code(item, self._model._slice._levels[str(item)], correct)
+        answer = _code(item, self._model._slice._levels[name_of(item)], correct)
         return self._model._native.update(belief, place, answer)
 
     def record(self, item: str, correct: object) -> None:
