@@ -42,6 +42,15 @@ def test_a_pandas_index_names_items_and_people():
     assert ls.Responses(frame.set_index("pupil")).items == ("a", "b", "c")
 
 
+def test_names_that_look_like_something_else_stay_apart():
+    log = {"person": ["x", 1234567.0, 1234568.0], "item": ["a"] * 3, "correct": [1, 0, 1]}
+    assert ls.Responses.from_long(log).people.to_list() == ["x", "1234567", "1234568"]
+    text = pd.DataFrame({"x": list("101"), "y": list("110")}, index=list("pqr"))
+    assert ls.Structure.from_skills(text).items == ("p", "q", "r")
+    falling = ls.Structure.from_prerequisites([(2, 1), (1, 0)])
+    assert ls.Blim(falling, pd.Series([0.1, 0.2, 0.3])).slip.tolist() == [0.3, 0.2, 0.1]
+
+
 def test_numbers_name_items_everywhere():
     network = ls.Network.from_qmatrix(NUMBERED, dict.fromkeys([1, 2, 3], "gdina"), levels={1: 3})
     assert network.variables["1"] == ("0", "1", "2")
@@ -70,6 +79,9 @@ def repeated_parent():
         (lambda: ls.Structure.from_clauses({"c": ["a", "b"]}), "for either"),
         (lambda: ls.Network.from_qmatrix(NUMBERED, levels={"typo": 3}), "'typo'"),
         (lambda: ls.Network.from_qmatrix(NUMBERED.select("x", "y")), "column of item names"),
+        (lambda: ls.Structure.from_skills({"x": [1, 0], "y": [1, 1]}), "column of item names"),
+        (lambda: ls.Responses({"a": {0: 1, 1: 1}}), "a value a row"),
+        (lambda: ls.Responses(pd.Series([0, 1])), "named columns"),
         (lambda: NETWORK.posterior(["x"]), "mapping"),
         (lambda: NETWORK.classification_accuracy(NETWORK.simulate(0)), "nobody"),
         (lambda: MODEL.score({"a": 1, "b": 0, "c": 1}), "a value a row"),

@@ -136,17 +136,19 @@ def indicators(frame: pl.DataFrame) -> NDArray[np.bool_]:
     return matrix
 
 
-def _holds_no_names(column: pl.Series) -> bool:
-    return column.dtype != pl.String and len(column) > 2 and set(column) <= {0, 1}
+def _is_skill(column: pl.Series) -> bool:
+    return set(column) <= {0, 1, "0", "1"}
 
 
 def read_skill_map(qmatrix: Frame) -> tuple[list[str], dict[str, list[list[str]]]]:
     """A Q-matrix's skills, and for each item the skills of each of its rows."""
     indexed, index = with_index(qmatrix, "item")
     frame = to_frame(indexed)
-    if index is not None and frame.width > 1 and frame.dtypes[1] == pl.String:
-        frame = frame[:, 1:]
-    if frame.width < 2 or frame.height == 0 or _holds_no_names(frame.to_series(0)):
+    if index is not None and frame.width > 1 and not _is_skill(frame.to_series(1)):
+        frame = frame[:, 1:] if frame.dtypes[1] == pl.String else frame
+    # Two items may be called 0 and 1, in that order.
+    first = frame.to_series(0) if frame.width > 1 else pl.Series()
+    if _is_skill(first) and labels_of(first).to_list() not in (["0"], ["1"], ["0", "1"]):
         raise ModelError(
             "a Q-matrix needs a column of item names, then a 0/1 column for each skill"
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from ._names import check_distinct, names_of, quoted
+from ._names import check_distinct, name_of, names_of, quoted
 from .errors import DataError
 
 #: A polars frame (eager or lazy), a pandas frame, a mapping of columns or a 2-D array.
@@ -44,7 +44,7 @@ def rows_from(first: int) -> Iterator[None]:
 
 def with_index(frame: Frame, default: str) -> tuple[Frame, str | None]:
     """A pandas frame whose index holds names, with those as its first column, and that column."""
-    if not hasattr(frame, "iloc") or hasattr(frame, "to_delayed") or frame.index.nlevels > 1:
+    if not _is_pandas(frame) or hasattr(frame, "to_delayed") or frame.index.nlevels > 1:
         return frame, None
     name = default if frame.index.name is None else str(frame.index.name)
     if name in column_names(frame) or (frame.index.name is None and frame.index.dtype.kind in "iu"):
@@ -52,8 +52,12 @@ def with_index(frame: Frame, default: str) -> tuple[Frame, str | None]:
     return frame.reset_index(names=name), name
 
 
+def _is_pandas(value: object) -> bool:
+    return hasattr(value, "iloc") and hasattr(value, "columns")
+
+
 def is_frame(value: object) -> bool:
-    return isinstance(value, pl.DataFrame) or is_lazy(value) or hasattr(value, "iloc")
+    return isinstance(value, pl.DataFrame) or is_lazy(value) or _is_pandas(value)
 
 
 def is_lazy(value: object) -> bool:
@@ -75,21 +79,15 @@ def _series(name: str, values: Any) -> pl.Series:
         return pl.Series(name, np.asarray(values))
     if hasattr(values, "iloc"):
         values = values.to_numpy(dtype=object, na_value=None).tolist()
-    if isinstance(values, str) or not isinstance(values, Iterable):
+    if isinstance(values, str | Mapping | Set) or not isinstance(values, Iterable):
         raise DataError(f"column {name!r} must be a list with a value a row, got {values!r}")
     values = list(values)
     if len(kinds := set(map(type, values)) - {type(None)}) == 1 and kinds <= {str, int, bool}:
         return pl.Series(name, values, strict=False)
     values = [None if str(value) == "<NA>" or value != value else value for value in values]
     if len({isinstance(value, str) for value in values if value is not None}) > 1:
-        values = [
-            value
-            if value is None
-            else f"{value:g}"
-            if isinstance(value, bool | float)
-            else str(value)
-            for value in values
-        ]
+        plain = (int(value) if isinstance(value, bool) else value for value in values)
+        values = [None if value is None else name_of(value) for value in plain]
     return pl.Series(name, values, strict=False)
 
 
@@ -160,7 +158,7 @@ def to_frame(
         )
     if isinstance(frame, np.ma.MaskedArray):
         frame = np.ma.filled(frame.astype(float), np.nan)
-    array = frame if isinstance(frame, np.ndarray) else np.array(frame, dtype=object)
+    array = np.asarray(frame) if isinstance(frame, np.ndarray) else np.array(frame, dtype=object)
     if array.ndim != 2 or array.shape[1] != len(names):
         raise DataError(
             f"expected rows of {len(names)} values, got an array of shape {array.shape}"
@@ -185,5 +183,7 @@ def labels_of(column: pl.Series) -> pl.Series:
     """A column of names as text, without gaps."""
     if (filled := column.fill_nan(None) if column.dtype.is_float() else column).has_nulls():
         refuse_first(column, filled.is_null(), "a name")
-    text = column if column.dtype == pl.String else column.cast(pl.String)
-    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+    if column.dtype.is_float() and len(column):
+        distinct = column.unique()
+        return column.replace_strict(distinct, pl.Series(names_of(distinct.to_numpy())))
+    return column if column.dtype == pl.String else column.cast(pl.String)

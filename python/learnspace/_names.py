@@ -27,15 +27,22 @@ def name_of(value: object) -> str:
     is_float = isinstance(value, float | np.floating)
     if value is None or (is_float and value != value) or str(value) == "<NA>":
         raise ModelError(f"expected a name, got the missing value {value!r}")
-    return str(value).removesuffix(".0") if is_float else str(value)
+    if isinstance(value, float | np.floating):
+        return np.format_float_positional(value, trim="-")
+    return str(value)
 
 
-def by_name(given: Any) -> Any:
-    """A mapping, or a pandas series with labels, as a dict by name. Anything else as it is."""
-    is_labelled = hasattr(given, "iloc") and not _is_counting(given.index)
+def by_name(given: Any, names: Iterable[str] = ()) -> Any:
+    """A mapping, or a pandas series with labels, as a dict by name. Anything else as it is.
+
+    The index 0, 1, 2, … is no labels, unless those are the expected `names`.
+    """
+    is_labelled = hasattr(given, "iloc") and (
+        not _is_counting(given.index) or set(names_of(given.index)) == set(names)
+    )
     if is_labelled or isinstance(given, Mapping):
-        check_distinct(names := names_of(given.keys()), ModelError)
-        return dict(zip(names, (value for _, value in given.items()), strict=True))
+        check_distinct(keys := names_of(given.keys()), ModelError)
+        return dict(zip(keys, (value for _, value in given.items()), strict=True))
     return given
 
 

@@ -60,7 +60,7 @@ def _numbers(name: str, values: object) -> Floats:
 
 def by_item(name: str, given: ByItem, items: tuple[str, ...]) -> Floats:
     """A probability for each item."""
-    if isinstance(named := by_name(given), Mapping):
+    if isinstance(named := by_name(given, items), Mapping):
         if odd := named.keys() ^ set(items):
             raise ModelError(
                 f"{name} must name exactly the items, and differs in {quoted(sorted(odd))}"

@@ -230,8 +230,8 @@ class Fit(Generic[M]):
         gets no number.
 
         The `"observed"` information takes two passes for each of up to 3,000 parameters. Where that
-        would take more than a few seconds, the default is the `"products"` of people's scores, for
-        up to 6,000. For many people under a true model, the two agree.
+        would take more than a few seconds, and there are ten people a parameter, the default is
+        the `"products"` of people's scores, for up to 6,000. Under a true model the two agree.
         """
         z = NormalDist().inv_cdf(1 - _tail(level))
         if self.method != "ml":

@@ -174,7 +174,7 @@ impl EStep for Data {
     fn cost_of_scores(&self) -> Option<(usize, f64)> {
         let Design { engine, components, .. } = &*self.design;
         Some((
-            self.parts().map(|part| part.1.n_patterns()).sum(),
+            self.parts().flat_map(|part| part.1.weights()).filter(|&&weight| weight > 0.0).count(),
             *components as f64 * engine.cost(),
         ))
     }
@@ -187,8 +187,9 @@ impl EStep for Data {
         control: &Control,
     ) -> Result<()> {
         let (design, n) = (&*self.design, products.size());
+        let n_patterns: usize = self.parts().map(|part| part.1.n_patterns()).sum();
         for (group, data) in self.parts() {
-            let share = data.total_weight() / self.n_people();
+            let share = data.n_patterns() as f64 / n_patterns as f64;
             let (patterns, step) = sample(data.weights(), share * products.sample as f64);
             let (factors, _) = design.factors(cells, data);
             let mixture = Mixture::new(&design.engine, design.prior(cells, group));
@@ -222,7 +223,20 @@ impl EStep for Data {
 /// A systematic sample of at most about `n` patterns, in proportion to their `weights`, and the
 /// weight that each stands for unless its own is larger.
 fn sample(weights: &[f64], n: f64) -> (Vec<u32>, f64) {
-    let step = if weights.len() as f64 > n { weights.iter().sum::<f64>() / n } else { 0.0 };
+    // A heavy pattern fills one place only, which leaves a shorter step for the others.
+    let mut step = f64::INFINITY;
+    for _ in 0..30 {
+        let (light, places) = weights.iter().fold((0.0, n), |(light, places), &weight| {
+            if weight < step { (light + weight, places) } else { (light, places - 1.0) }
+        });
+        match light / places.max(1.0) {
+            shorter if shorter > 0.0 && shorter < 0.95 * step => step = shorter,
+            last => {
+                step = last.min(step);
+                break;
+            }
+        }
+    }
     let mut owed = step / 2.0;
     let is_drawn = |&at: &u32| {
         let weight = weights[at as usize];
@@ -273,6 +287,8 @@ fn a_sample_stands_for_all_the_weight() {
     let weights: Vec<_> = (0..1000).map(|at| [0.0, 1.0, 2.5, 90.0][at % 4]).collect();
     let (drawn, step) = sample(&weights, 400.0);
     let total: f64 = drawn.iter().map(|&at| weights[at as usize].max(step)).sum();
-    assert!(drawn.len() <= 400 && (total - weights.iter().sum::<f64>()).abs() <= step);
+    assert!(
+        (380..=400).contains(&drawn.len()) && (total - weights.iter().sum::<f64>()).abs() <= step
+    );
     assert_eq!(sample(&weights, 1000.0).0.len(), 750);
 }

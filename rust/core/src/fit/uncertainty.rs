@@ -124,8 +124,8 @@ impl Problem {
         let n = self.reduced.space.dimension();
         let n_patterns = self.data.cost_of_scores().map(|cost| cost.0);
         let is_dear = n > MAX_INFORMATION || 2.0 * n as f64 * self.data.cost() > BUDGET;
-        // The products of few people's scores would miss some directions.
-        let is_better = is_dear && n_patterns.is_some_and(|patterns| patterns > n);
+        // The products of few people's scores overstate the errors, by a few percent at this ratio.
+        let is_better = is_dear && n_patterns.is_some_and(|patterns| patterns > 10 * n);
         let (kind, n, limit) = match wanted {
             Some(Information::Products) if n_patterns.is_none() => {
                 fail!(Model, "products of scores need a Blim or a Network, and answers in memory")
