@@ -144,8 +144,10 @@ def read_skill_map(qmatrix: Frame) -> tuple[list[str], dict[str, list[list[str]]
     """A Q-matrix's skills, and for each item the skills of each of its rows."""
     indexed, index = with_index(qmatrix, "item")
     frame = to_frame(indexed)
-    if index is not None and frame.width > 1 and not _is_skill(frame.to_series(1)):
-        frame = frame[:, 1:] if frame.dtypes[1] == pl.String else frame
+    # An index names the items unless a column does.
+    has_text = frame.dtypes[1:2] == [pl.String]
+    if index is not None and has_text and not _is_skill(frame.to_series(1)):
+        frame = frame[:, 1:]
     # Two items may be called 0 and 1, in that order.
     first = frame.to_series(0) if frame.width > 1 else pl.Series()
     if _is_skill(first) and labels_of(first).to_list() not in (["0"], ["1"], ["0", "1"]):
@@ -153,8 +155,9 @@ def read_skill_map(qmatrix: Frame) -> tuple[list[str], dict[str, list[list[str]]
             "a Q-matrix needs a column of item names, then a 0/1 column for each skill"
         )
     skills, rows = frame.columns[1:], dict[str, list[list[str]]]()
-    first, *others = frame
-    for item, row in zip(labels_of(first), indicators(pl.DataFrame(others)).tolist(), strict=True):
+    for item, row in zip(
+        labels_of(first), indicators(pl.DataFrame(frame.get_columns()[1:])).tolist(), strict=True
+    ):
         if not any(row):
             raise ModelError(f"item {item!r} has no skill in the Q-matrix; every item needs one")
         rows.setdefault(item, []).append(list(compress(skills, row)))

@@ -179,10 +179,15 @@ def refuse_first(column: pl.Series, bad: pl.Series, expected: str) -> None:
         )
 
 
+def refuse_gaps(column: pl.Series, expected: str = "a value in every row") -> None:
+    """Raises an error that names the first null or NaN, if there is one."""
+    if (known := column.fill_nan(None) if column.dtype.is_float() else column).has_nulls():
+        refuse_first(column, known.is_null(), expected)
+
+
 def labels_of(column: pl.Series) -> pl.Series:
     """A column of names as text, without gaps."""
-    if (filled := column.fill_nan(None) if column.dtype.is_float() else column).has_nulls():
-        refuse_first(column, filled.is_null(), "a name")
+    refuse_gaps(column, "a name")
     if column.dtype.is_float() and len(column):
         distinct = column.unique()
         return column.replace_strict(distinct, pl.Series(names_of(distinct.to_numpy())))

@@ -9,7 +9,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ._frames import BATCH_CELLS, Frame, compacted, is_lazy, labels_of, refuse_first, to_frame
+from ._frames import (
+    BATCH_CELLS,
+    Frame,
+    compacted,
+    is_lazy,
+    labels_of,
+    refuse_first,
+    refuse_gaps,
+    to_frame,
+)
 from .errors import DataError
 
 Numbers = NDArray[np.uint32]
@@ -27,12 +36,6 @@ class Roles(NamedTuple):
     skill: str | None
     weight: str | None
     group: str | None
-
-
-def _refuse_gaps(column: pl.Series) -> None:
-    if column.has_nulls() or column.dtype.is_float():
-        known = column.fill_nan(None) if column.dtype.is_float() else column
-        refuse_first(column, known.is_null(), "a value in every row")
 
 
 def _by_slices(
@@ -62,7 +65,7 @@ def _may_repeat(frame: pl.DataFrame) -> NDArray[np.bool_] | None:
 
 def number(column: pl.Series) -> tuple[pl.Series, Numbers]:
     """A column's distinct values in order of first appearance, and each row's place among them."""
-    _refuse_gaps(column)
+    refuse_gaps(column)
     if column.dtype == pl.String:
         column = column.cast(pl.Categorical(pl.Categories.random()))
     if isinstance(column.dtype, pl.Categorical | pl.Enum):
@@ -107,7 +110,7 @@ class Log:
         self.answers, roles = answers, self.roles
         if roles.order is None:
             return
-        _refuse_gaps(self.frame[roles.order])
+        refuse_gaps(self.frame[roles.order])
         keys = {"person": self.person, "item": self.item, "order": self.frame[roles.order]}
         if roles.instance is not None:
             keys["instance"] = self.frame[roles.instance]

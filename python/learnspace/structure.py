@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, takewhile
@@ -82,9 +82,7 @@ def _matrix_of_sets(
 
 def _matrix(states: Any, items: Iterable[object] | None) -> tuple[list[str], NDArray[np.bool_]]:
     if not is_frame(states) and not isinstance(states, np.ndarray):
-        states = list(states)
-        if not set(map(type, states)) <= {set, frozenset}:
-            states = [one if isinstance(one, str | Set) else list(one) for one in states]
+        states = [one if isinstance(one, (str, set, frozenset)) else list(one) for one in states]
         is_row = (isinstance(state, list) and state and set(state) <= {0, 1} for state in states)
         if not states or not all(is_row):
             return _matrix_of_sets(states, items)

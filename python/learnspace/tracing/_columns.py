@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .._frames import Frame, column_names, refuse_first, to_frame
-from .._log import Log, Numbers, _refuse_gaps
+from .._frames import Frame, column_names, refuse_first, refuse_gaps, to_frame
+from .._log import Log, Numbers
 from .._names import quoted
 from .._runtime import Floats
 from ..errors import DataError
@@ -74,7 +74,7 @@ def read_log(
         threads=threads,
     )
     if order is not None:
-        _refuse_gaps(table[order])
+        refuse_gaps(table[order])
     log = log_of(responses)
     log.frame, log.roles = table, log.roles._replace(order=order)
     return responses

@@ -95,13 +95,13 @@ impl Problem {
         status
     }
 
-    /// The observed information near `point`, and the maximum at which it was taken.
-    fn observed(&self, point: Point, objective: Objective) -> Result<(Point, Vec<f64>)> {
+    /// The observed information near `values`, and the maximum at which it was taken.
+    fn observed(values: Vec<f64>, objective: Objective) -> Result<(Point, Vec<f64>)> {
         const STEP: f64 = 1e-3;
         // Away from the exact maximum, a flat ridge would look slightly curved.
         let max_iter = 300 + objective.space.dimension();
         let limits = Limits { accelerate: true, max_iter, tol: 1e-11 };
-        let point = objective.climb(point.values, limits)?.point;
+        let point = objective.climb(values, limits)?.point;
         let chart = Chart::new(objective.space, &point.values, &point.counts);
         let n = chart.origin.len();
         let gradient = |axis: usize, step: f64| -> Result<Vec<f64>> {
@@ -155,14 +155,14 @@ impl Problem {
         let (space, objective) = (&self.reduced.space, self.objective(control));
         let (information, mut values) =
             (self.information(information)?, self.reduced.reduce(values));
-        space.settle(&mut values);
-        let point = objective.evaluate(values)?;
         let (point, matrix, flat) = match information {
             Information::Observed => {
-                let (point, matrix) = self.observed(point, objective)?;
+                let (point, matrix) = Self::observed(values, objective)?;
                 (point, matrix, FLAT)
             }
             Information::Products => {
+                space.settle(&mut values);
+                let point = objective.evaluate(values)?;
                 let chart = Chart::new(space, &point.values, &point.counts);
                 let matrix = objective.products(&point, usize::MAX)?.in_chart(&chart);
                 (point, matrix, Products::NOISE)

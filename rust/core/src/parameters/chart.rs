@@ -15,6 +15,13 @@ struct Axis {
     scale: f64,
 }
 
+impl Axis {
+    /// How fast the first member changes with the coordinate.
+    fn speed(&self, coordinate: f64) -> f64 {
+        self.width * (2.0 * coordinate / self.scale).sin() / self.scale
+    }
+}
+
 /// Coordinates around a point. The shares come first.
 pub struct Chart<'a> {
     space: &'a Space,
@@ -146,10 +153,7 @@ impl<'a> Chart<'a> {
 
     fn pull_at(&self, point: &[f64], values: &[f64]) -> impl Fn(&[f64]) -> Vec<f64> + Sync {
         let (roots, rest) = point.split_at(point.len() - self.axes.len());
-        let speed = |(axis, coordinate): (&Axis, &f64)| {
-            axis.width * (2.0 * coordinate / axis.scale).sin() / axis.scale
-        };
-        let speeds: Vec<_> = self.axes.iter().zip(rest).map(speed).collect();
+        let speeds: Vec<_> = self.axes.iter().zip(rest).map(|(axis, &at)| axis.speed(at)).collect();
         move |natural| {
             let mut pulled = Vec::with_capacity(point.len());
             for shares in &self.distributions {
@@ -185,7 +189,7 @@ impl<'a> Chart<'a> {
         for ((axis, coordinate), step) in
             self.axes.iter().zip(&self.origin[at..]).zip(&direction[at..])
         {
-            let speed = step * axis.width * (2.0 * coordinate / axis.scale).sin() / axis.scale;
+            let speed = step * axis.speed(*coordinate);
             axis.members.iter().for_each(|&(at, _, sign)| velocity[at] = sign * speed);
         }
         velocity
