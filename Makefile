@@ -1,4 +1,4 @@
-# Every target sets up what it needs. Rust and Python 3.11 or later are the only requirements.
+# Every target sets up what it needs. Rust 1.100 and Python 3.14 are the only requirements.
 PYTHON ?= python3
 VENV := .venv
 export VIRTUAL_ENV := $(abspath $(VENV))
@@ -40,7 +40,7 @@ docs: build
 	$(VENV)/bin/mkdocs build --quiet
 
 # Installs the wheel, the sdist and the last commit in clean environments. This takes minutes.
-# CHECKS passes arguments on, as in `make check-install CHECKS="wheel --python python3.13"`.
+# CHECKS passes arguments on, as in `make check-install CHECKS="wheel --python python3.14"`.
 check-install: $(VENV)/ready
 	$(VENV)/bin/python tests/check_install.py $(CHECKS)
 

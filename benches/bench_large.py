@@ -59,10 +59,10 @@ def passes():
     quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": quiet}
     with Client(n_workers=2, threads_per_worker=1, **options):
-        remote = model._bind(ls.Partitioned(parts, threads=1), job)
-        seconds, (_, counts) = timed(lambda: remote.expect(model._native, job), 10)
-    local = model._bind(ls.Responses(pl.concat(parts)), job)
-    alone_seconds = timed(lambda: local.expect(model._native, job), 10)[0]
+        remote = model.bind(ls.Partitioned(parts, threads=1), job)
+        seconds, (_, counts) = timed(lambda: remote.expect(model.core, job), 10)
+    local = model.bind(ls.Responses(pl.concat(parts)), job)
+    alone_seconds = timed(lambda: local.expect(model.core, job), 10)[0]
     work, note = (
         f"a pass over {SIZE // 100:,} people on 2 workers",
         f"{counts.nbytes:,} bytes each way",

@@ -38,7 +38,7 @@ def rate(engine):
     responses = ls.Responses.from_long(log)
     assert model.cost.engine == engine and responses.n_patterns > 3900
     seconds = timed(lambda: model.mastery(responses, threads=1), 10)[0]
-    return model._native.n_operations() * responses.n_people / seconds
+    return model.core.n_operations() * responses.n_people / seconds
 
 
 def run():

@@ -114,7 +114,7 @@ def check_advice(url: str) -> None:
 def check_lowest(url: str) -> None:
     """Installs exactly the declared lower bounds."""
     groups = [PROJECT["dependencies"], *PROJECT["optional-dependencies"].values()]
-    pins = tuple(bound.replace(">=", "==") for group in groups for bound in group)
+    pins = tuple(bound.partition(",")[0].replace(">=", "==") for group in groups for bound in group)
     with installed(url, *USES, pins=pins):
         pass
 

@@ -10,7 +10,7 @@ from matplotlib import pyplot
 
 import learnspace as ls
 from learnspace import plots
-from learnspace.criticism._convergence import diagnose
+from learnspace.diagnose._convergence import diagnose
 
 matplotlib.use("agg")
 ITEMS = list("abcde")
@@ -107,7 +107,7 @@ def test_diagnostics_see_autocorrelation_and_chains_that_disagree(draws):
 
 def test_observed_statistics_match_their_definitions(draws, frame):
     check, x = ls.check_posterior(draws, n=1), frame.to_numpy().astype(float)
-    model = draws.fit.model._with_values(draws.values[0, 0])
+    model = draws.fit.model.with_values(draws.values[0, 0])
     both, only = x.T @ x + 0.5, x.T @ (1 - x) + 0.5
     expected = {
         "proportion_correct": x.mean(axis=0),

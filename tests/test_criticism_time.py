@@ -204,8 +204,8 @@ def test_each_skill_is_drawn_by_itself_and_agrees_with_its_standard_errors(draws
     assert (draws.values[..., 8:] == 0.2).all()
     # The two skills have the same answers, so one random stream would give them the same draws.
     assert abs(np.corrcoef(draws.values[0, :, 0], draws.values[0, :, 4])[0, 1]) < 0.25
-    model = draws.fit.model._with_values(draws.values[1, 7])
-    assert draws.log_likelihood[1, 7] == pytest.approx(model.log_likelihood(draws.fit._responses))
+    model = draws.fit.model.with_values(draws.values[1, 7])
+    assert draws.log_likelihood[1, 7] == pytest.approx(model.log_likelihood(draws.fit.responses))
     assert draws.p_dic == pytest.approx(8, abs=1.5)
 
 

@@ -86,8 +86,8 @@ def test_a_score_test_matches_least_squares_over_all_states(direction):
     columns = naive_columns(model, frame, [*nuisance, direction])
     left = columns[:, -1] - columns[:, :-1] @ np.linalg.lstsq(columns[:, :-1], columns[:, -1])[0]
     change = json.dumps([{"directions": [(1, direction)], "nuisance": nuisance, "unseen": 0.1}])
-    parts = [(0, ls.Responses(frame)._parts[0].core)]
-    ((z, _),) = _core.score_tests(model._native, parts, change, (None, None))
+    parts = [(0, ls.Responses(frame).parts[0].core)]
+    ((z, _),) = _core.score_tests(model.core, parts, change, (None, None))
     assert z == pytest.approx(left.sum() / np.sqrt(left @ left + 0.1 * abs(left.sum())), abs=1e-6)
 
 
@@ -158,7 +158,7 @@ def tree_answers():
 @pytest.fixture
 def no_cheap_fits(monkeypatch):
     """Makes a structure count as a curriculum."""
-    monkeypatch.setattr("learnspace.discovery._neighbours.REFIT_BUDGET", 0)
+    monkeypatch.setattr("learnspace.discover._neighbours.REFIT_BUDGET", 0)
 
 
 @pytest.mark.usefixtures("no_cheap_fits")
@@ -196,9 +196,9 @@ def test_the_screen_matches_a_regression_over_people():
     frame, scores = model.simulate(300, 2), [{"lowest": 2}, {"learn": 3}]
     x, y = naive_columns(model, frame, scores).T
     left = x * y - y * (x * y @ y) / (y @ y)
-    parts, pairs = [(0, ls.Responses(frame)._parts[0].core)], np.array([[0], [1]], np.uintp)
+    parts, pairs = [(0, ls.Responses(frame).parts[0].core)], np.array([[0], [1]], np.uintp)
     (z,) = _core.score_screen(
-        model._native, parts, json.dumps(scores), tuple(pairs), 0.5, (None, None)
+        model.core, parts, json.dumps(scores), tuple(pairs), 0.5, (None, None)
     )
     assert z == pytest.approx(left.sum() / np.sqrt(left @ left + 0.5 * abs(left.sum())), abs=1e-6)
 

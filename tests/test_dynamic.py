@@ -78,7 +78,7 @@ def test_the_chain_matches_the_unrolled_network(make):
         static = model.unroll(3)
         flat = ls.Responses.from_long(unrolled_log(log), categories=static.variables)
         model, static = model.fit(log, **steps).model, static.fit(flat, **steps).model
-    np.testing.assert_allclose(model._values, static._values, atol=1e-8)
+    np.testing.assert_allclose(model.values, static.values, atol=1e-8)
     assert model.log_likelihood(log) == pytest.approx(static.log_likelihood(flat))
     shuffled = log.sample(fraction=1, shuffle=True, seed=1)
     smoothed = model.trajectories(shuffled, smooth=True).sort("person", "order")
@@ -92,7 +92,7 @@ def test_a_study_recovers_a_dynamic_network(tmp_path):
     truth = two_skills()
     log = truth.simulate(2500, seed=3, length=5, per_slice=4)
     fit = two_skills(learn=(0.1, 0.1)).fit(log, starts=1, threads=2)
-    np.testing.assert_allclose(fit.model._values, truth._values, atol=0.04)
+    np.testing.assert_allclose(fit.model.values, truth.values, atol=0.04)
     assert {"learn", "forget"} < set(fit.model.parameters()["parameter"])
     assert fit.model.transition("b")[1][0, 1, 1] == pytest.approx(0.4, abs=0.04)
     assert "DynamicNetwork of 2 skills" in fit.summary()
@@ -114,7 +114,7 @@ def test_a_live_learner_filters_and_rolls_up(make):
             learner.record(item, correct)
         learner = ls.JointLearner.from_json(model, learner.to_json())
         np.testing.assert_allclose(learner.mastery(), filtered.row(time)[2:])
-        answers = ls.Responses.from_long(own, categories=prior._levels)
+        answers = ls.Responses.from_long(own, categories=prior.levels)
         np.testing.assert_allclose(prior.mastery(answers)[0], learner.mastery())
         learner.advance()
     np.testing.assert_allclose(model.mastery(log)[0], filtered.row(-1)[2:])
@@ -175,7 +175,7 @@ def test_a_study_recovers_a_structure_over_time(moves):
     truth = ls.StructureTracing(ls.Blim(DIAMOND, 0.08, 0.15, prior), [0.5, 0.2, 0.3, 0.4], moves)
     log = truth.simulate(1500, seed=6, length=8, per_slice=3)
     fit = ls.StructureTracing(DIAMOND, moves=moves).fit(log, starts=1)
-    np.testing.assert_allclose(fit.model.parameters()["value"], truth._values, atol=0.06)
+    np.testing.assert_allclose(fit.model.parameters()["value"], truth.values, atol=0.06)
     assert ls.from_json(fit.model.to_json()).log_likelihood(log) == fit.log_likelihood
 
 

@@ -195,7 +195,7 @@ def test_a_typed_file_names_a_code_too(tmp_path):
 def test_a_log_may_mix_kinds_of_item(read):
     kinds = {"categories": {"essay": ["poor", "fair", "good"]}}
     log = read("person,item,correct\np,essay,Good\np,add,1.0\nq,essay,NA\n", **kinds)
-    assert log._log.answers.tolist() == [2, 1, -1]
+    assert log.log.answers.tolist() == [2, 1, -1]
     with pytest.raises(ls.DataError, match="row 2, column 'correct' holds '2'"):
         read("person,item,correct\np,essay,2\n", **kinds)
 
@@ -243,21 +243,21 @@ def log_of(dates):
     ],
 )
 def test_a_log_is_ordered_by_value(read, dates):
-    assert read(log_of(dates))._log.frame["order"].arg_sort().to_list() == [1, 0, 2]
+    assert read(log_of(dates)).log.frame["order"].arg_sort().to_list() == [1, 0, 2]
 
 
 def test_unclear_logs_are_refused(read):
     unclear = log_of(["01/02/2024", "02/01/2024"])
     with pytest.raises(ls.DataError, match="day or its month first"):
         read(unclear)
-    assert read(unclear, date_format="%d/%m/%Y")._log.frame["order"].arg_max() == 0
+    assert read(unclear, date_format="%d/%m/%Y").log.frame["order"].arg_max() == 0
     with pytest.raises(ls.DataError, match="row 3, column 'Order' holds 'soon'"):
         read(log_of(["2024-01-01", "soon"]))
     twice = "person,item,correct,order\np,add,1,1\np,add,1,1\n"
     with pytest.raises(ls.DataError, match="count twice"):
         read(twice)
     with pytest.warns(UserWarning, match="1 rows repeat"):
-        assert read(twice, drop_duplicates=True)._log.frame.height == 1
+        assert read(twice, drop_duplicates=True).log.frame.height == 1
     cased = "person,item,correct\np,add,1\nq,Add,0\n"
     with pytest.raises(ls.DataError, match="letter case"):
         read(cased)
@@ -275,7 +275,7 @@ def test_an_answer_with_two_skills_counts_once(read):
     expected = likelihood(pl.DataFrame({"p3": [1, 0], "p4": [0, None]}), items)
     found = ls.read_responses(DATA / "assistments.csv")
     assert likelihood(found, items) == pytest.approx(expected)
-    assert found._log.frame["skill"].to_list() == ["10", "12", "10", "12", None]
+    assert found.log.frame["skill"].to_list() == ["10", "12", "10", "12", None]
     first_release = (DATA / "assistments.csv").read_bytes() + b"7,u1,p3,1,10,Caf\xe9,1\n"
     with pytest.warns(UserWarning, match="1 rows repeat"):
         assert likelihood(read(first_release), items) == pytest.approx(expected)

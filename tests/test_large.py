@@ -9,7 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import learnspace as ls
-from learnspace import _categories, _frames, _log
+from learnspace.data import categories, frames
+from learnspace.data import log as log_module
 
 MODEL = ls.Blim(ls.Structure.from_prerequisites([("a", "c"), ("b", "c"), ("c", "d")]), 0.1, 0.2)
 WIDE = MODEL.simulate(1000, seed=1).with_columns(
@@ -22,7 +23,7 @@ WIDE = MODEL.simulate(1000, seed=1).with_columns(
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    for module in (_categories, _frames, _log):
+    for module in (categories, frames, log_module):
         monkeypatch.setattr(module, "BATCH_CELLS", 16 * 50)
 
 
@@ -35,9 +36,9 @@ def test_a_lazy_frame_keeps_only_patterns():
     assert_frame_equal(ours.model.score(lazy), ours.model.score(eager))
     np.testing.assert_allclose(ours.model.mastery(lazy), ours.model.mastery(eager))
     assert lazy.people.equals(eager.people) and (lazy.weights == eager.weights).all()
-    assert "_parts" not in vars(lazy)
-    assert not any(len(part.core.people()) for part in lazy._patterns)
-    assert sum(len(part.core.people()) for part in lazy._parts) == 1000
+    assert "parts" not in vars(lazy)
+    assert not any(len(part.core.people()) for part in lazy.patterns)
+    assert sum(len(part.core.people()) for part in lazy.parts) == 1000
 
 
 def test_errors_count_rows_from_the_start(tmp_path):

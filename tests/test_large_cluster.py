@@ -46,7 +46,7 @@ def thirds(frame):
 
 def assert_same_pass(model, remote, local):
     job = (None, None)
-    ours, theirs = (model._bind(one, job).expect(model._native, job) for one in (remote, local))
+    ours, theirs = (model.bind(one, job).expect(model.core, job) for one in (remote, local))
     assert ours[0] == pytest.approx(theirs[0], rel=1e-9)
     np.testing.assert_allclose(ours[1], theirs[1], rtol=1e-9)
 

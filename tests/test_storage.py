@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import learnspace as ls
-from learnspace import storage
+from learnspace.models import storage
 
 DATA = Path(__file__).parent / "data"
 BLIM = (DATA / "blim-v1.json").read_text()

@@ -60,8 +60,8 @@ def one_learner(answers):
 
 def rich_model(log, seed):
     model = ls.KnowledgeTracing(True, by_problem=True, resource="kind", groups=["x", "y"])
-    model = model._completed(model._responses(log, None))
-    return model._with_values(np.random.default_rng(seed).uniform(0.05, 0.45, len(model._values)))
+    model = model.completed(model.read(log, None))
+    return model.with_values(np.random.default_rng(seed).uniform(0.05, 0.45, len(model.values)))
 
 
 @pytest.mark.parametrize("people", [3, 40, 400])
@@ -90,7 +90,7 @@ def test_reference_maxima_are_reached(reference):
 
 def test_a_study_recovers_every_option():
     truth = rich_model(ragged_log(0), 2)
-    truth = truth._with_values(truth._values * np.where(truth._labels["is_prior"], 2, 0.6))
+    truth = truth.with_values(truth.values * np.where(truth.labels["is_prior"], 2, 0.6))
     log = truth.simulate(4000, seed=1, length=12)
     fit = ls.KnowledgeTracing(True, by_problem=True, resource="kind", groups=["x", "y"]).fit(log)
     assert lookup(fit.model) == pytest.approx(lookup(truth), abs=0.05)
@@ -106,7 +106,7 @@ def test_fits_report_and_do_not_depend_on_threads():
     assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(log))
     assert "KnowledgeTracing of 2 skills" in fit.summary()
     errors = fit.standard_errors()
-    assert np.all(abs(errors["estimate"] - truth._values).to_numpy() < 4 * errors["se"].to_numpy())
+    assert np.all(abs(errors["estimate"] - truth.values).to_numpy() < 4 * errors["se"].to_numpy())
     np.testing.assert_allclose(fit.bootstrap(60)["se"], errors["se"], rtol=0.4)
     assert pickle.loads(pickle.dumps(fit)).predictive.to_json() == fit.predictive.to_json()
 

@@ -1,25 +1,26 @@
 """Find out what a learner knows: knowledge structures, skill networks and adaptive tests."""
 
-from . import criticism, discovery, files, plots, tracing
+from . import diagnose, discover, files, plots
 from ._core import __version__
 from .assess import select, stop
 from .assess.assessment import DONT_KNOW, SKIPPED, Assessment, Question, Quota, Result
 from .assess.study import Study, compare_designs, design_study
-from .blim import Blim, SimpleLearning
-from .check.identifiability import Identifiability, check_identifiability
 from .cluster import Partitioned
-from .criticism import *  # noqa: F403
-from .discovery import *  # noqa: F403
+from .data.responses import Responses
+from .data.structure import Distance, Structure
+from .diagnose import *  # noqa: F403
+from .diagnose.identifiability import Identifiability, check_identifiability
+from .discover import *  # noqa: F403
 from .errors import ConvergenceWarning, DataError, LearnspaceError, ModelError, TooLargeError
+from .estimate.fit import Fit, Test, likelihood_ratio
 from .files import *  # noqa: F403
-from .fit import Fit, Test, likelihood_ratio
+from .models import tracing
+from .models.blim import Blim, SimpleLearning
+from .models.network import Network
+from .models.static import Cost
+from .models.storage import from_json, load
+from .models.tracing import *  # noqa: F403
 from .network import nodes, rules
-from .network.model import Network
-from .responses import Responses
-from .static import Cost
-from .storage import from_json, load
-from .structure import Distance, Structure
-from .tracing import *  # noqa: F403
 
 __all__ = [
     "DONT_KNOW",
@@ -58,7 +59,7 @@ __all__ = [
     "select",
     "stop",
 ]
-__all__ += criticism.__all__
-__all__ += discovery.__all__
+__all__ += diagnose.__all__
+__all__ += discover.__all__
 __all__ += files.__all__
 __all__ += tracing.__all__

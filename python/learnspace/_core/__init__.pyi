@@ -1,22 +1,22 @@
 from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeAlias, final
+from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._cluster import *  # noqa: F403
-from ._criticism import *  # noqa: F403
-from ._discovery import *  # noqa: F403
+from ._diagnose import *  # noqa: F403
+from ._discover import *  # noqa: F403
 from ._tracing import *  # noqa: F403
 
 __version__: str
 
-_Floats: TypeAlias = NDArray[np.float64]
-_Run: TypeAlias = tuple[int | None, Callable[[int], object] | None]
-_Sets: TypeAlias = list[list[int]]
-_Output: TypeAlias = list[tuple[int, float]]
-_Shown: TypeAlias = tuple[int, str | int | None]
-_Findings: TypeAlias = list[tuple[str, list[float]]]
+type _Floats = NDArray[np.float64]
+type _Run = tuple[int | None, Callable[[int], object] | None]
+type _Sets = list[list[int]]
+type _Output = list[tuple[int, float]]
+type _Shown = tuple[int, str | int | None]
+type _Findings = list[tuple[str, list[float]]]
 
 @final
 class Structure:

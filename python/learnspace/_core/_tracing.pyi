@@ -1,15 +1,15 @@
-from typing import Any, Self, TypeAlias, final, type_check_only
+from typing import Any, Self, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..tracing._columns import Columns
+from ..models.tracing._columns import Columns
 from . import Problem, Saved, _Floats, _Run
-from ._criticism import Case
+from ._diagnose import Case
 
 __all__ = ["Blocks", "Chain", "ChainData", "Tracing", "TracingData"]
 
-_Attempt: TypeAlias = tuple[int, int, int, int, int]
+type _Attempt = tuple[int, int, int, int, int]
 
 @type_check_only
 class _OverTime:

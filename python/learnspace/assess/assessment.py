@@ -1,31 +1,29 @@
 """One learner's adaptive test."""
 
-from __future__ import annotations
-
 import enum
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
 from .. import _core
-from .._categories import BINARY, position_of
-from .._names import by_name, name_of, names_of, quoted
-from .._runtime import Floats, to_json, whole
-from ..blim import Blim
+from ..data.categories import BINARY, position_of
+from ..data.names import by_name, name_of, names_of, quoted
 from ..errors import ModelError
-from ..fit import Fit
-from ..static import StaticModel
-from ..storage import as_text
+from ..estimate.fit import Fit
+from ..models.blim import Blim
+from ..models.static import StaticModel
+from ..models.storage import as_text
+from ..runtime import Floats, to_json, whole
 from . import select as selection
 from . import stop as stopping
 
-Instances: TypeAlias = Mapping[Any, Iterable[str | int]]
-Custom: TypeAlias = Callable[["Assessment"], ArrayLike]
+type Instances = Mapping[Any, Iterable[str | int]]
+type Custom = Callable[["Assessment"], ArrayLike]
 
 #: A result calls an item or skill known from this mastery on, and unknown up to one minus it.
 DECIDED = 0.8
@@ -165,7 +163,7 @@ class Assessment:
         }
         select = selection.BY_NAME.get(select, select) if isinstance(select, str) else select
         if isinstance(select, selection.Rule):
-            settings["select"] = select._settings(model)
+            settings["select"] = select.settings(model)
         elif callable(select) and not isinstance(select, type):
             settings["select"] = "custom"
         elif select is not None:
@@ -174,7 +172,7 @@ class Assessment:
                 f"{quoted(selection.BY_NAME, 20)}; got {select!r}"
             )
         if isinstance(stop, stopping.Rule):
-            settings["stop"] = stop._settings(model)
+            settings["stop"] = stop.settings(model)
         elif stop is not None:
             raise ModelError(
                 "stop must be a rule such as stop.Questions(20) | stop.Probability(0.9), got "
@@ -183,13 +181,13 @@ class Assessment:
         seed = secrets.randbits(64) if seed is None else whole("seed", seed)
         self._set(
             model,
-            _core.Assessment(model._native, to_json(settings), seed),
+            _core.Assessment(model.core, to_json(settings), seed),
             select if callable(select) else None,
         )
 
     def _set(self, model: StaticModel, core: _core.Assessment, custom: Custom | None) -> None:
-        self._model, self._native, self._custom, self._items = model, core, custom, model.items
-        self._answers = {} if isinstance(model, Blim) else model._levels
+        self._model, self.core, self._custom, self._items = model, core, custom, model.items
+        self._answers = {} if isinstance(model, Blim) else model.levels
 
     @property
     def model(self) -> StaticModel:
@@ -198,15 +196,13 @@ class Assessment:
 
     def next_question(self) -> Question | None:
         """The question to put, or `None` when the test is over. It stays until it is answered."""
-        shown, awaits_scores = self._native.next(None)
+        shown, awaits_scores = self.core.next(None)
         if awaits_scores:
             if self._custom is None:
                 raise ModelError(
                     "this test has a selection rule of your own; pass it to from_json as select="
                 )
-            shown = self._native.next(np.asarray(self._custom(self), dtype=float).ravel().tolist())[
-                0
-            ]
+            shown = self.core.next(np.asarray(self._custom(self), dtype=float).ravel().tolist())[0]
         return None if shown is None else Question(self._items[shown[0]], shown[1])
 
     def record(self, question: Question | str, correct: bool | int | str | NonAnswer) -> None:
@@ -217,7 +213,7 @@ class Assessment:
         another answer is an error.
         """
         item, instance = question if isinstance(question, tuple) else (name_of(question), None)
-        self._native.record(item, instance, self._code(item, correct))
+        self.core.record(item, instance, self._code(item, correct))
 
     def _code(self, item: str, correct: object) -> int:
         if isinstance(correct, NonAnswer):
@@ -226,12 +222,12 @@ class Assessment:
 
     def undo(self) -> None:
         """Takes the last answer back."""
-        self._native.undo()
+        self.core.undo()
 
     @property
     def history(self) -> list[tuple[Question, int | NonAnswer]]:
         """The questions so far, each with the position of its answer among the item's levels."""
-        history = self._native.history()
+        history = self.core.history()
         return [
             (Question(self._items[item], instance), code if code >= 0 else NonAnswer(code))
             for (item, instance), code in history
@@ -239,26 +235,26 @@ class Assessment:
 
     def mastery(self) -> Floats:
         """The posterior mastery of each item of a `Blim`, or each skill of a `Network`."""
-        return self._native.mastery()
+        return self.core.mastery()
 
     def information_gain(self) -> Floats:
         """What one more answer to each item is expected to tell, in bits."""
-        return self._native.information_gain()
+        return self.core.information_gain()
 
     def scores(self) -> Floats:
         """Each item's score under this test's built-in rule, before any constraint or cost."""
-        return self._native.scores()
+        return self.core.scores()
 
     def entropy(self) -> float:
         """The entropy of all that is hidden, in bits. That includes overall levels and contexts."""
-        return self._native.entropy()
+        return self.core.entropy()
 
     def result(self) -> Result:
         """What is known now. It can be asked for at any time."""
-        levels, probability, reason = self._native.state()
-        reported, mastery = self._model._reported, self.mastery()
+        levels, probability, reason = self.core.state()
+        reported, mastery = self._model.reported, self.mastery()
         state = frozenset(name for name, level in zip(reported, levels, strict=True) if level)
-        inner, outer = self._model._fringes(levels)
+        inner, outer = self._model.fringes(levels)
         items = pl.DataFrame(
             {
                 "item" if isinstance(self._model, Blim) else "skill": list(reported),
@@ -271,14 +267,14 @@ class Assessment:
                 ).tolist(),
             }
         )
-        return Result(state, probability, outer, inner, items, reason, len(self._native.history()))
+        return Result(state, probability, outer, inner, items, reason, len(self.core.history()))
 
     def to_json(self, *, instances: bool = True) -> str:
         """The whole test but its model, as a small text.
 
         With `instances=False` only their checksum is kept, and `from_json` must be given them.
         """
-        return self._native.to_json(instances)
+        return self.core.to_json(instances)
 
     @classmethod
     def from_json(
@@ -296,7 +292,7 @@ class Assessment:
         model, self = model_for_new_people(model), cls.__new__(cls)
         self._set(
             model,
-            _core.Assessment.from_json(model._native, as_text(text), to_json(_pool(instances))),
+            _core.Assessment.from_json(model.core, as_text(text), to_json(_pool(instances))),
             select,
         )
         return self
@@ -305,7 +301,7 @@ class Assessment:
         return _resume, (self._model, self.to_json(), self._custom)
 
     def __repr__(self) -> str:
-        return f"<Assessment after {len(self._native.history())} questions>"
+        return f"<Assessment after {len(self.core.history())} questions>"
 
 
 def _resume(model: StaticModel, text: str, select: Custom | None) -> Assessment:

@@ -3,21 +3,19 @@
 A rule of your own is any function from an `Assessment` to a score for each item.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from .._categories import position_of
-from .._names import name_of, names_of, quoted
+from ..data.categories import position_of
+from ..data.names import name_of, names_of, quoted
 from ..errors import ModelError
 
 if TYPE_CHECKING:
-    from ..static import StaticModel
+    from ..models.static import StaticModel
 
 #: Names that are all mastered, or a mapping from names to `True`, `False` or a level.
-Hypothesis: TypeAlias = str | Iterable[str] | Mapping[str, bool | int | str]
+type Hypothesis = str | Iterable[str] | Mapping[str, bool | int | str]
 
 
 def hypothesis_settings(hypothesis: Hypothesis, model: StaticModel) -> dict[str, int]:
@@ -25,7 +23,7 @@ def hypothesis_settings(hypothesis: Hypothesis, model: StaticModel) -> dict[str,
         hypothesis = dict.fromkeys(
             [hypothesis] if isinstance(hypothesis, str) else hypothesis, True
         )
-    variables = {name: levels for name, levels, _ in model._native.variables()}
+    variables = {name: levels for name, levels, _ in model.core.variables()}
     positions = {}
     for name, level in hypothesis.items():
         levels = variables.get(name_of(name))
@@ -42,7 +40,7 @@ class Rule:
 
     _name: ClassVar[str]
 
-    def _settings(self, model: StaticModel) -> Any:
+    def settings(self, model: StaticModel) -> Any:
         return self._name
 
 
@@ -50,7 +48,7 @@ class Rule:
 class _Targeted(Rule):
     targets: Iterable[str] | None = None
 
-    def _settings(self, model: StaticModel) -> Any:
+    def settings(self, model: StaticModel) -> Any:
         return {
             self._name: {
                 "targets": None
@@ -87,7 +85,7 @@ class WeightOfEvidence(Rule):
 
     hypothesis: Hypothesis
 
-    def _settings(self, model: StaticModel) -> Any:
+    def settings(self, model: StaticModel) -> Any:
         return {"weight_of_evidence": hypothesis_settings(self.hypothesis, model)}
 
 
@@ -95,7 +93,7 @@ class WeightOfEvidence(Rule):
 class _Utility(Rule):
     combine: Literal["sum", "max"] = "sum"
 
-    def _settings(self, model: StaticModel) -> Any:
+    def settings(self, model: StaticModel) -> Any:
         if self.combine not in ("sum", "max"):
             raise ModelError(f'combine must be "sum" or "max", got {self.combine!r}')
         return {"utility": {"kind": self._name, "sum": self.combine == "sum"}}

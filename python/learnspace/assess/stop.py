@@ -1,23 +1,21 @@
 """Rules that end a test. `a | b` stops when either holds, and `a & b` when both do."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .._runtime import whole
+from ..runtime import whole
 from .select import Hypothesis, hypothesis_settings
 
 if TYPE_CHECKING:
-    from ..static import StaticModel
+    from ..models.static import StaticModel
 
 
 class Rule(ABC):
     """A stopping rule."""
 
     @abstractmethod
-    def _settings(self, model: StaticModel) -> Any: ...
+    def settings(self, model: StaticModel) -> Any: ...
 
     def __or__(self, other: Rule) -> Rule:
         return _Combined("any", (self, other)) if isinstance(other, Rule) else NotImplemented
@@ -31,8 +29,8 @@ class _Combined(Rule):
     how: str
     rules: tuple[Rule, ...]
 
-    def _settings(self, model: StaticModel) -> Any:
-        return {self.how: [rule._settings(model) for rule in self.rules]}
+    def settings(self, model: StaticModel) -> Any:
+        return {self.how: [rule.settings(model) for rule in self.rules]}
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Probability(Rule):
 
     probability: float = 0.9
 
-    def _settings(self, model: StaticModel) -> Any:
+    def settings(self, model: StaticModel) -> Any:
         return {"probability": self.probability}
 
 
@@ -51,7 +49,7 @@ class Entropy(Rule):
 
     bits: float
 
-    def _settings(self, model: StaticModel) -> Any:
+    def settings(self, model: StaticModel) -> Any:
         return {"entropy": self.bits}
 
 
@@ -61,7 +59,7 @@ class Decided(Rule):
 
     probability: float = 0.9
 
-    def _settings(self, model: StaticModel) -> Any:
+    def settings(self, model: StaticModel) -> Any:
         return {"decided": self.probability}
 
 
@@ -71,7 +69,7 @@ class Gain(Rule):
 
     bits: float = 0.01
 
-    def _settings(self, model: StaticModel) -> Any:
+    def settings(self, model: StaticModel) -> Any:
         return {"gain": self.bits}
 
 
@@ -81,7 +79,7 @@ class Questions(Rule):
 
     n: int
 
-    def _settings(self, model: StaticModel) -> Any:
+    def settings(self, model: StaticModel) -> Any:
         return {"questions": whole("the number of questions", self.n)}
 
 
@@ -99,7 +97,7 @@ class Sprt(Rule):
     false_pass: float = 0.05
     false_fail: float = 0.05
 
-    def _settings(self, model: StaticModel) -> Any:
+    def settings(self, model: StaticModel) -> Any:
         hypothesis = hypothesis_settings(self.hypothesis, model)
         return {
             "sprt": {

@@ -1,7 +1,5 @@
 """Design studies: many simulated learners, put through a test in parallel."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -9,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._runtime import Floats, Progress, running, whole
-from ..fit import Fit
-from ..static import StaticModel
+from ..estimate.fit import Fit
+from ..models.static import StaticModel
+from ..runtime import Floats, Progress, running, whole
 from .assessment import Assessment, model_for_new_people
 
 
@@ -25,7 +23,7 @@ class Study:
 
     def __init__(self, model: StaticModel, found: dict[str, Any]) -> None:
         self._model, self._found = model, found
-        highest = np.array([len(levels) - 1 for levels in model._reported.values()])
+        highest = np.array([len(levels) - 1 for levels in model.reported.values()])
         self.mastery: Floats = found["mastery"].reshape(-1, len(highest))
         self.truth: Floats = found["truth"].reshape(-1, len(highest)) / highest
 
@@ -122,7 +120,7 @@ def design_study(
     real = test.model if truth is None else model_for_new_people(truth)
     with running(threads, progress, "learners") as job:
         return Study(
-            test.model, test._native.study(real._native, whole("n", n, 1), whole("seed", seed), job)
+            test.model, test.core.study(real.core, whole("n", n, 1), whole("seed", seed), job)
         )
 
 

@@ -1,7 +1,5 @@
 """What a worker of a cluster does with its partitions. Nothing here knows of Dask."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from .. import _core
-from .._frames import Frame, joined, refuse_first, to_frame
-from .._log import Roles
-from .._runtime import Floats, Run, run
+from ..data.frames import Frame, joined, refuse_first, to_frame
+from ..data.log import Roles
+from ..data.responses import Responses
 from ..files._text import naming
 from ..files.responses import open_answers, request_of
-from ..responses import Responses
-from ..static import Output, StaticModel
+from ..models.static import Output, StaticModel
+from ..runtime import Floats, Run, run
 
 #: The columns that say where a log's row came from.
 PARTITION, PLACE = "\x1fpartition", "\x1fplace"
@@ -106,8 +104,8 @@ def assemble(pieces: list[Rows], threads: int | None) -> Share:
 def facts(share: Share) -> Facts:
     """A share's items, groups and size."""
     own = share.responses
-    is_named = own._is_log or own._columns.person is not None
-    return Facts(own._levels, own.groups, own.n_people, own.n_patterns, is_named)
+    is_named = own.is_log or own._columns.person is not None
+    return Facts(own.levels, own.groups, own.n_people, own.n_patterns, is_named)
 
 
 class Bound:
@@ -115,13 +113,13 @@ class Bound:
 
     def __init__(self, share: Share, model: StaticModel, threads: int | None) -> None:
         self.model, self.run = model, run(threads)
-        self.data = model._bind(share.responses, self.run)
+        self.data = model.bind(share.responses, self.run)
         self.parts: list[tuple[int, _core.Responses]] = _core.patterns_of(self.data)
 
     @cached_property
     def data(self) -> _core.Data:
         """The patterns in the model's engine."""
-        return _core.Data(self.model._native, self.parts, self.run)
+        return _core.Data(self.model.core, self.parts, self.run)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "data"}
@@ -133,7 +131,7 @@ class Bound:
     def expect(self, cells: Floats) -> tuple[float, Floats]:
         """The log-likelihood and the expected counts."""
         # An array that came over the wire may lie at any address.
-        return _core.expect_at(self.model._native, self.data, cells.copy(), self.run)
+        return _core.expect_at(self.model.core, self.data, cells.copy(), self.run)
 
     def extent(self) -> tuple[float, float, list[bool]]:
         """The cycles of a pass, the people by weight, and whether each item was answered."""
@@ -151,7 +149,7 @@ def saturated(shares: list[Bound]) -> float | None:
     for group, core in (part for share in shares for part in share.parts):
         piles.setdefault(group, []).append(core)
     parts = [(group, _core.Responses.merge(pile, job)) for group, pile in sorted(piles.items())]
-    return _core.Data(shares[0].model._native, parts, job).saturated()[0]
+    return _core.Data(shares[0].model.core, parts, job).saturated()[0]
 
 
 def tabulate(
@@ -164,7 +162,7 @@ def tabulate(
     elif outputs is None:
         table = model.score(own, threads=threads)
     else:
-        table = pl.DataFrame(model._expectations(own, outputs, threads), orient="row")
+        table = pl.DataFrame(model.expectations(own, outputs, threads), orient="row")
     return table if share.origins is None else table.hstack(share.origins)
 
 

@@ -3,8 +3,6 @@
 Every result is a task's, so the scheduler can make it again if its worker is lost.
 """
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -16,13 +14,13 @@ import numpy as np
 import polars as pl
 
 from .. import _core
-from .._frames import is_frame, joined
-from .._names import names_of, quoted
-from .._runtime import Floats, Run, whole
+from ..data.frames import is_frame, joined
+from ..data.names import names_of, quoted
+from ..data.responses import Part
 from ..errors import DataError, LearnspaceError, ModelError
 from ..files._table import paths_of
-from ..responses import Part
-from ..static import Distributed, Output, StaticModel
+from ..models.static import Distributed, Output, StaticModel
+from ..runtime import Floats, Run, whole
 from . import _worker as tasks
 
 #: A `distributed.Future`.
@@ -157,11 +155,11 @@ class Partitioned(Distributed):
         self._n_people = sum(one.n_people for one in facts)
 
     @property
-    def _is_log(self) -> bool:
+    def is_log(self) -> bool:
         return self._of_log
 
     @cached_property
-    def _parts(self) -> list[Part]:
+    def parts(self) -> list[Part]:
         raise DataError(
             "this needs the answers on one machine; on a cluster there are fit, log_likelihood, "
             "standard_errors, score, mastery and predict"
@@ -191,10 +189,10 @@ class Partitioned(Distributed):
             first += table.height
             yield table
 
-    def _scores(self, model: StaticModel) -> Iterator[pl.DataFrame]:
+    def score_batches(self, model: StaticModel) -> Iterator[pl.DataFrame]:
         return self._tables(model, None)
 
-    def _expectations(self, model: StaticModel, outputs: list[Output]) -> Floats:
+    def expectations(self, model: StaticModel, outputs: list[Output]) -> Floats:
         return joined(self._tables(model, outputs)).to_numpy(order="c", writable=True)
 
     @property

@@ -1,7 +1,5 @@
 """Files of answers as clean batches, wide or long."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,11 +9,11 @@ from typing import Any
 
 import polars as pl
 
-from .._categories import BINARY
-from .._frames import Batches, compacted
-from .._names import quoted
+from ..data.categories import BINARY
+from ..data.frames import Batches, compacted
+from ..data.names import quoted
+from ..data.responses import Categories, levels_of
 from ..errors import DataError
-from ..responses import Categories, levels_of
 from . import _cells, _dates
 from ._cells import DONT_KNOW, ROW, Coding, key
 from ._logs import Known

@@ -1,14 +1,12 @@
 """The Bayesian Interchange Format."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
-from .._runtime import Floats
+from ..runtime import Floats
 from ._tokens import Parts, Tokens
 
 

@@ -1,7 +1,5 @@
 """From cells as people type them to answers, names and numbers."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +8,7 @@ from typing import cast
 
 import polars as pl
 
-from .._categories import BINARY, level_numbers
+from ..data.categories import BINARY, level_numbers
 from ..errors import DataError
 
 #: The column of a batch that holds each row's number in its file.

@@ -1,7 +1,5 @@
 """The order of a log's rows, from numbers or from dates as people write them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from itertools import product

@@ -1,13 +1,11 @@
 """Hugin's NET format, as far as it describes discrete chance nodes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from .._runtime import Floats
+from ..runtime import Floats
 from ._bif import decimal
 from ._tokens import Parts, Tokens
 

@@ -1,14 +1,12 @@
 """The JSON of the `knowledgespaces` package, checked as it is read."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any
 
-from .._names import check_distinct, quoted
+from ..data.names import check_distinct, quoted
 from ..errors import DataError, TooLargeError
-from ..storage import write_text
+from ..models.storage import write_text
 from ._text import MAX_COLUMNS, check_size, read_text
 
 #: The most sets times items that a file may stand for.

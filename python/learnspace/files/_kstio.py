@@ -1,7 +1,5 @@
 """Rows of digits, as R's kstIO saves matrices and pks names patterns."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .._names import check_distinct, names_of
+from ..data.names import check_distinct, names_of
 from ..errors import DataError
 from ._cells import refuse
 from ._text import MAX_COLUMNS, check_size

@@ -1,7 +1,5 @@
 """Finds the separator and the header among the first rows of a table."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections import Counter

@@ -1,7 +1,5 @@
 """The columns of the logs that the field publishes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ._table import Table

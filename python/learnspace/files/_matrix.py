@@ -1,7 +1,5 @@
 """Tables of 0 and 1 with named columns, as structures and Q-matrices are kept."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -9,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .._categories import categories_of
-from .._names import check_distinct
+from ..data.categories import categories_of
+from ..data.names import check_distinct
 from ..errors import DataError, LearnspaceError
-from ..storage import replacing
+from ..models.storage import replacing
 from . import _cells
 from ._cells import ROW
 from ._text import refuse_formulas

@@ -1,7 +1,5 @@
 """Finds rows of a text with too few or too many cells. Polars pads the one and names neither."""
 
-from __future__ import annotations
-
 import csv
 import io
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """One file as named columns, read batch by batch through polars."""
 
-from __future__ import annotations
-
 import copy
 import glob
 import os
@@ -13,8 +11,8 @@ from pathlib import Path
 
 import polars as pl
 
-from .._frames import batches_of, is_frame
-from .._names import check_distinct, quoted
+from ..data.frames import batches_of, is_frame
+from ..data.names import check_distinct, quoted
 from ..errors import DataError
 from . import _layout, _workbook
 from ._cells import ERRORS, ROW, key, refuse, refuse_errors

@@ -1,19 +1,16 @@
 """What every reader and writer of files shares: limits, errors that name the file, formulas."""
 
-from __future__ import annotations
-
 import codecs
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
 
 import polars as pl
 
 from ..errors import DataError, LearnspaceError, TooLargeError
 
-FilePath: TypeAlias = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
 
 #: The largest file of a format that is parsed in one piece: JSON, kstIO, BIF and NET.
 MAX_TEXT_BYTES = 128 << 20

@@ -1,7 +1,5 @@
 """What the readers of BIF and Hugin NET share: a stream of tokens, and a network's parts."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator
@@ -10,9 +8,9 @@ from typing import NoReturn
 
 import numpy as np
 
-from .._names import quoted
-from .._runtime import Floats
+from ..data.names import quoted
 from ..errors import DataError
+from ..runtime import Floats
 from ._text import MAX_COLUMNS, check_size
 
 MAX_LEVELS = 127

@@ -1,7 +1,5 @@
 """A workbook's sheet as text."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 from collections import defaultdict
@@ -10,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from .._names import quoted
+from ..data.names import quoted
 from ..errors import DataError
 from ._cells import ERRORS
 from ._text import MAX_LOADED_BYTES, check_size

@@ -1,17 +1,15 @@
 """Reads and writes Bayesian networks as BIF and Hugin NET."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from .._names import names_of, quoted
+from ..data.names import names_of, quoted
 from ..errors import DataError, ModelError
+from ..models.network import Network
+from ..models.storage import write_text
 from ..network import nodes, rules
-from ..network.model import Network
-from ..storage import write_text
 from . import _bif, _hugin
 from ._text import FilePath, check_size, naming, read_text
 from ._tokens import MAX_ROWS

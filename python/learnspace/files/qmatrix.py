@@ -1,7 +1,5 @@
 """Reads and writes Q-matrices."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._categories import indicators, read_skill_map
-from .._frames import Frame, labels_of, to_frame
-from .._names import check_distinct, names_of, quoted
+from ..data.categories import indicators, read_skill_map
+from ..data.frames import Frame, labels_of, to_frame
+from ..data.names import check_distinct, names_of, quoted
 from ..errors import DataError
 from . import _json, _kstio, _matrix
 from ._cells import is_plain_answer, key

@@ -1,7 +1,5 @@
 """Reads answers from files."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from .._frames import Frame
-from .._names import names_of, quoted
+from ..data.frames import Frame
+from ..data.names import names_of, quoted
+from ..data.responses import Categories, Responses, levels_of
 from ..errors import DataError
-from ..responses import Categories, Responses, levels_of
 from . import _cells, _kstio
 from ._answers import Long, Request, Wide
 from ._cells import ROW

@@ -1,20 +1,18 @@
 """Writes scores batch by batch."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
-from .._frames import Frame
-from .._names import quoted
+from ..data.frames import Frame
+from ..data.names import quoted
+from ..data.responses import Responses
 from ..errors import DataError, ModelError
-from ..fit import Fit
-from ..responses import Responses
-from ..static import StaticModel
-from ..storage import replacing
+from ..estimate.fit import Fit
+from ..models.static import StaticModel
+from ..models.storage import replacing
 from ._table import ARROW, PARQUET
 from ._text import FilePath, refuse_formulas
 
@@ -55,7 +53,7 @@ def write_scores(
     with replacing(path) as draft, TemporaryDirectory(dir=draft.parent, prefix=".") as folder:
         # Polars writes one file from a query, and cannot append to it.
         parts = []
-        for at, scores in enumerate(scorer._scores(responses, threads)):
+        for at, scores in enumerate(scorer.score_batches(responses, threads)):
             part = Path(folder) / f"{at}.parquet"
             (_as_text(scores) if ending in _SEPARATORS else scores).write_parquet(
                 part, compression="lz4"

@@ -1,7 +1,5 @@
 """Writes knowledge structures for kstIO and `knowledgespaces`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import compress
 from pathlib import Path
@@ -10,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from .._names import quoted
+from ..data.names import quoted
+from ..data.structure import Structure
 from ..errors import ModelError
-from ..storage import write_text
-from ..structure import Structure
+from ..models.storage import write_text
 from . import _json, _kstio, _matrix
 from ._text import FilePath
 from .structures import Kind, check_kind, read_structure

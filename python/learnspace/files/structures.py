@@ -1,29 +1,27 @@
 """Reads knowledge structures in the formats of kstIO and `knowledgespaces`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import polars as pl
 
-from .._names import check_distinct, names_of, quoted
+from ..data.names import check_distinct, names_of, quoted
+from ..data.structure import Structure
 from ..errors import DataError, ModelError
-from ..structure import Structure
 from . import _cells, _json, _kstio, _matrix
 from ._cells import ROW, key
 from ._table import Dialect, Table, head_of, is_text
 from ._text import FilePath, check_size, naming, read_text
 
-Kind: TypeAlias = Literal["states", "basis", "relation", "clauses", "prerequisites"]
+type Kind = Literal["states", "basis", "relation", "clauses", "prerequisites"]
 
 
 def check_kind(kind: str) -> None:
     """Refuses what is no kind of description of a structure."""
-    if kind not in get_args(Kind):
-        raise ModelError(f"kind must be one of {quoted(get_args(Kind))}, got {kind!r}")
+    if kind not in get_args(Kind.__value__):
+        raise ModelError(f"kind must be one of {quoted(get_args(Kind.__value__))}, got {kind!r}")
 
 
 def _agreed(found: str, asked: str | None) -> str:

@@ -1,23 +1,21 @@
 """The parts that a network is written with."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from .._names import name_of, names_of
-from .._runtime import whole
+from ..data.names import name_of, names_of
+from ..data.structure import Structure
 from ..errors import ModelError
-from ..structure import Structure
+from ..runtime import whole
 from . import rules
 from .rules import Rule
 
 #: A number of levels, which are then named from 0, or their names from the lowest up.
-Levels: TypeAlias = int | Sequence[str]
+type Levels = int | Sequence[str]
 #: The most skills whose structure gets a free probability for each state.
 MAX_JOINT_SKILLS = 20
 
@@ -115,7 +113,7 @@ def joint(skills: Iterable[str] | Structure) -> Fragment:
     the chance of lacking it although its prerequisites are there.
     """
     names = list(skills.items) if isinstance(skills, Structure) else names_of(skills, "skills")
-    clauses = skills._native.clauses() if isinstance(skills, Structure) else None
+    clauses = skills.core.clauses() if isinstance(skills, Structure) else None
     if clauses is not None and len(names) > MAX_JOINT_SKILLS:
         nodes: list[dict[str, Any]] = []
         for name, several in zip(names, clauses, strict=True):
@@ -125,7 +123,7 @@ def joint(skills: Iterable[str] | Structure) -> Fragment:
             ).nodes
         return Fragment(tuple(nodes))
     structure = (
-        json.loads(skills._native.__getnewargs__()[0]) if isinstance(skills, Structure) else None
+        json.loads(skills.core.__getnewargs__()[0]) if isinstance(skills, Structure) else None
     )
     members = tuple(skill(name, Rule({"form": "joint"})).nodes[0] for name in names)
     return Fragment(members, ({"nodes": names, "structure": structure},))

@@ -12,11 +12,9 @@ Every rule with parameters also takes:
 - `share_slopes`: the same for slopes alone.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +29,7 @@ class Combination:
     spec: dict[str, Any]
 
 
-Term: TypeAlias = str | Combination
+type Term = str | Combination
 
 
 def _spec(term: Term) -> dict[str, Any]:
@@ -134,7 +132,7 @@ def table(*terms: Term, probabilities: ArrayLike | None = None, **options: Unpac
     if probabilities is not None:
         try:
             rows = np.atleast_1d(np.array(probabilities, dtype=float))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ModelError(
                 f"probabilities must be rows of numbers of one length, got {probabilities!r}"
             ) from None

@@ -1,7 +1,5 @@
 """What every plot needs from matplotlib, which is imported only when one is drawn."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

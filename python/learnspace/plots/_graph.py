@@ -1,29 +1,27 @@
 """What a picture of a structure or a network shows, whichever program draws it."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._frames import Frame, is_frame, to_frame
-from .._names import names_of, quoted
-from .._runtime import to_json
 from ..assess.assessment import Assessment, Result
-from ..blim import Blim
+from ..data.frames import Frame, is_frame, to_frame
+from ..data.names import names_of, quoted
+from ..data.structure import Structure
 from ..errors import ModelError, TooLargeError
-from ..fit import Fit
-from ..network.model import Network
-from ..structure import Structure
+from ..estimate.fit import Fit
+from ..models.blim import Blim
+from ..models.network import Network
+from ..runtime import to_json
 
-Subject: TypeAlias = Structure | Blim | Network | Fit[Any]
+type Subject = Structure | Blim | Network | Fit[Any]
 #: A test or its result, mastery by name, or the names of what is mastered.
-Learner: TypeAlias = Assessment | Result | Mapping[str, float] | Iterable[str] | None
-Marked: TypeAlias = Frame | Iterable[tuple[str, str]]
+type Learner = Assessment | Result | Mapping[str, float] | Iterable[str] | None
+type Marked = Frame | Iterable[tuple[str, str]]
 
 MAX_STATES = 2000
 NEUTRAL, EDGE, MARK = "#f1f1f1", "#8a8a8a", "#d62728"
@@ -72,11 +70,11 @@ def model_of(subject: Subject) -> Structure | Network:
 
 
 def _items(structure: Structure) -> Graph:
-    edges = structure._native.direct_prerequisites()
-    needed = structure._native.necessary()
+    edges = structure.core.direct_prerequisites()
+    needed = structure.core.necessary()
     alternatives = {
         (other, item)
-        for item, clauses in enumerate(structure._native.clauses() or [])
+        for item, clauses in enumerate(structure.core.clauses() or [])
         for clause in clauses
         for other in clause
         if other not in needed[item]
@@ -86,8 +84,8 @@ def _items(structure: Structure) -> Graph:
 
 
 def _variables(network: Network, tasks: bool) -> Graph:
-    names = [name for name in network.variables if tasks or name not in network._levels]
-    index, joints = {name: at for at, name in enumerate(names)}, network._fragment.joints
+    names = [name for name in network.variables if tasks or name not in network.levels]
+    index, joints = {name: at for at, name in enumerate(names)}, network.fragment.joints
     in_joints = {name for joint in joints for name in joint["nodes"]}
     links = [
         (parent, name)
@@ -99,12 +97,12 @@ def _variables(network: Network, tasks: bool) -> Graph:
         if joint["structure"]:
             links += Structure(_core.Structure(to_json(joint["structure"]))).prerequisites().rows()
     edges = [(index[parent], index[name]) for parent, name in links if parent in index]
-    return Graph([Node(name, name in network._levels) for name in names], edges)
+    return Graph([Node(name, name in network.levels) for name in names], edges)
 
 
 def states_graph(structure: Structure) -> Graph:
     """The states, each linked to those just above it."""
-    if structure._native.count_up_to(MAX_STATES) is None:
+    if structure.core.count_up_to(MAX_STATES) is None:
         raise TooLargeError(f"a diagram takes up to {MAX_STATES} states; draw the items instead")
     states, names = structure.states(), np.array(structure.items)
     below = (states.astype(np.float32) @ ~states.T == 0) & ~np.eye(len(states), dtype=bool)
@@ -129,9 +127,9 @@ def _reading(
         return {str(name): float(value) for name, value in learner.items()}, (), ()
     state = names_of(learner, "a learner's state")
     if isinstance(model, Structure):
-        return {item: float(item in state) for item in model.items}, *model._fringes(state)
-    levels = [(len(own) - 1) * (name in state) for name, own in model._reported.items()]
-    return dict.fromkeys(model.skills, 0.0) | dict.fromkeys(state, 1.0), *model._fringes(levels)
+        return {item: float(item in state) for item in model.items}, *model.fringes(state)
+    levels = [(len(own) - 1) * (name in state) for name, own in model.reported.items()]
+    return dict.fromkeys(model.skills, 0.0) | dict.fromkeys(state, 1.0), *model.fringes(levels)
 
 
 def graph_of(subject: Subject, learner: Learner, marked: Marked, tasks: bool = True) -> Graph:

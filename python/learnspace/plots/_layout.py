@@ -1,11 +1,9 @@
 """Places for the nodes of a directed graph, in layers with few crossings."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 
-from .._runtime import Floats
+from ..runtime import Floats
 
 SWEEPS = 12
 

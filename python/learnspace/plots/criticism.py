@@ -1,21 +1,19 @@
 """Pictures of the checks. Each takes `ax` and returns its axes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from .._names import names_of, quoted
-from .._runtime import Floats, whole
 from ..assess.study import Study
-from ..criticism._case import Answers, Selection, Subject, case_of
-from ..criticism.draws import Draws, require_draws, sample_prior
-from ..criticism.posterior_check import PosteriorCheck
-from ..criticism.predictive import PredictiveFit
+from ..data.names import names_of, quoted
+from ..diagnose._case import Answers, Selection, Subject, case_of
+from ..diagnose.draws import Draws, require_draws, sample_prior
+from ..diagnose.posterior_check import PosteriorCheck
+from ..diagnose.predictive import PredictiveFit
 from ..errors import ModelError
+from ..runtime import Floats, whole
 from ._axes import axes_for, literal
 
 if TYPE_CHECKING:
@@ -170,15 +168,15 @@ def prior_and_posterior(
     require_draws(draws)
     places = {name: at for at, name in enumerate(draws.names)}
     if names is None:
-        order = np.argsort(draws.fit.model._labels["is_prior"].to_numpy(), kind="stable")
-        names = [draws.names[at] for at in order[np.ptp(draws._flat, axis=0)[order] > 0][:_MOST]]
+        order = np.argsort(draws.fit.model.labels["is_prior"].to_numpy(), kind="stable")
+        names = [draws.names[at] for at in order[np.ptp(draws.flat, axis=0)[order] > 0][:_MOST]]
     names = names_of(names, "names")
     if not names or not set(names) <= set(places):
         raise ModelError(f"names must be among {quoted(draws.names)}, got {quoted(names)}")
     ax, columns = _rows(ax, names), [places[name] for name in names]
     layers = (sample_prior(draws), "Prior", _FAINT, -0.17), (draws, "Posterior", _PLAIN, 0.17)
     for own, label, colour, shift in layers:
-        ends = np.quantile(own._flat[:, columns], [0.025, 0.975, 0.25, 0.75], axis=0)
+        ends = np.quantile(own.flat[:, columns], [0.025, 0.975, 0.25, 0.75], axis=0)
         rows = np.arange(len(names)) + shift
         ax.hlines(rows, ends[0], ends[1], colour, linewidth=1)
         ax.hlines(rows, ends[2], ends[3], colour, linewidth=4, label=label)

@@ -1,17 +1,15 @@
 """Pictures of a fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from .._frames import Frame, to_frame
-from .._names import names_of, quoted
+from ..data.frames import Frame, to_frame
+from ..data.names import names_of, quoted
 from ..errors import ModelError
-from ..fit import Fit
+from ..estimate.fit import Fit
 from ._axes import MAX_ROW_LABELS, axes_for, literal, name_rows, rows_size
 
 if TYPE_CHECKING:
@@ -36,7 +34,7 @@ def item_parameters(
     """
     if isinstance(fit, Fit):
         table = fit.standard_errors(level)
-        usual = table.filter(~fit.model._labels["is_prior"])["parameter"]
+        usual = table.filter(~fit.model.labels["is_prior"])["parameter"]
     else:
         table = to_frame(fit, ["parameter", "item", "estimate", "lower", "upper"])
         usual = table["parameter"].filter(table["parameter"].is_in(["slip", "guess"]))

@@ -1,7 +1,5 @@
 """Hasse diagrams and networks, drawn or written for Graphviz."""
 
-from __future__ import annotations
-
 import os
 import textwrap
 import unicodedata
@@ -9,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.structure import Structure
 from ..errors import ModelError
-from ..network.model import Network
-from ..storage import write_text
-from ..structure import Structure
+from ..models.network import Network
+from ..models.storage import write_text
 from ._axes import axes_for, literal
 from ._graph import (
     EDGE,

@@ -1,7 +1,5 @@
 """Pictures of change from answer to answer."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -9,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from .._categories import categories_of
-from .._frames import Frame, column_names, labels_of, refuse_first, to_frame
-from .._names import names_of, quoted
-from .._runtime import whole
 from ..assess.assessment import Assessment
+from ..data.categories import categories_of
+from ..data.frames import Frame, column_names, labels_of, refuse_first, to_frame
+from ..data.names import names_of, quoted
 from ..errors import DataError, ModelError
-from ..network.model import Network
+from ..models.network import Network
+from ..runtime import whole
 from ._axes import MAX_ROW_LABELS, axes_for, name_rows, rows_size, short
 from ._graph import SHADES
 
@@ -38,7 +36,7 @@ def course(test: Assessment, *, ax: Axes | None = None) -> Axes:
         earlier.undo()
         columns.insert(0, earlier.mastery())
     order = np.argsort(-columns[-1], kind="stable")
-    names = np.array(list(model._reported))[order].tolist()
+    names = np.array(list(model.reported))[order].tolist()
     ax = axes_for(ax, rows_size(len(names)))
     from matplotlib.colors import LinearSegmentedColormap
 
@@ -50,7 +48,7 @@ def course(test: Assessment, *, ax: Axes | None = None) -> Axes:
     rows, marks = {name: at for at, name in enumerate(names)}, dict[str, list[tuple[int, int]]]()
     for step, (question, answer) in enumerate(history, 1):
         is_network = isinstance(model, Network)
-        highest = len(model._levels[question.item]) - 1 if is_network else 1
+        highest = len(model.levels[question.item]) - 1 if is_network else 1
         kind = (
             {0: "wrong", highest: "right"}.get(answer, "other")
             if isinstance(answer, int)

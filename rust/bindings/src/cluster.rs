@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use learnspace::fit::EStep;
+use learnspace::estimate::EStep;
 use learnspace::runtime::{Control, Random};
 use learnspace::{Error, Result};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use crate::fit::{Data, Problem};
+use crate::answers::Responses;
+use crate::estimate::{Data, Problem};
 use crate::model::{Array, Model};
-use crate::responses::Responses;
 use crate::runtime::{DataError, ModelError, Run, job};
 
 /// The cycles of a pass, the people by weight, and whether anyone answered each item.

@@ -10,8 +10,8 @@ use learnspace::{Error, Names};
 use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray2};
 use pyo3::prelude::*;
 
+use crate::answers::Responses;
 use crate::parameters::{Labels, labels, positions};
-use crate::responses::Responses;
 use crate::runtime::{ModelError, Raise, Run, job, parse, print};
 use crate::structure::Structure;
 

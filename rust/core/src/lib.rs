@@ -3,10 +3,10 @@
 //! Every model here is a prior over hidden knowledge, and items that report on it with error. The
 //! modules depend on each other in one direction:
 //!
-//! 1. [`structure`] and [`responses`] hold what can be known and what was answered.
+//! 1. [`structure`] and [`answers`] hold what can be known and what was answered.
 //! 2. An [`engine`] sums over hidden states, and [`parameters`] make its tables.
 //! 3. A [`model`] joins the two.
-//! 4. [`fit`], [`assess`] and [`check`] work on any model.
+//! 4. [`estimate`], [`assess`] and [`diagnose`] work on any model.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -30,24 +30,22 @@
 //! ```
 #![warn(missing_docs)]
 
+pub mod answers;
 pub mod assess;
-pub mod check;
-pub mod criticism;
-pub mod discovery;
+pub mod diagnose;
+pub mod discover;
 pub mod engine;
 mod error;
-pub mod fit;
+pub mod estimate;
 pub mod model;
 mod names;
+mod numeric;
 pub mod parameters;
-mod partition;
-pub mod responses;
 pub mod runtime;
 pub mod structure;
 pub mod tracing;
-mod vectors;
 
 pub use error::{Error, Result};
 pub use names::Names;
-use partition::Partition;
-use vectors::{add_scaled, arg_max, dot, starts, surprise};
+use numeric::partition::Partition;
+use numeric::vectors::{add_scaled, arg_max, dot, starts, surprise};

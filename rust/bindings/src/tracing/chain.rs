@@ -7,7 +7,7 @@ use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::{Columns, model_class};
-use crate::fit::Problem;
+use crate::estimate::Problem;
 use crate::model::Array;
 use crate::runtime::{Raise, Run, job, parse};
 

@@ -101,12 +101,12 @@ macro_rules! model_class {
                 log: Columns,
                 tagged: bool,
                 run: Run,
-            ) -> PyResult<crate::criticism::Case> {
+            ) -> PyResult<crate::diagnose::Case> {
                 let log = log.log()?;
                 let history = run.job(py, |control| {
-                    learnspace::criticism::History::new(self.0.clone(), &log, tagged, control)
+                    learnspace::diagnose::History::new(self.0.clone(), &log, tagged, control)
                 })?;
-                Ok(crate::criticism::Case(Box::new(history)))
+                Ok(crate::diagnose::Case(Box::new(history)))
             }
 
             $($methods)*

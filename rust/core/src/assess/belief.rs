@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::answers::Answer;
 use crate::engine::{Factors, Inference, Posterior, Want};
 use crate::model::blim::{DONT_KNOW_MASTERED, DONT_KNOW_UNMASTERED};
 use crate::model::{Model, Output, Spec, State};
-use crate::responses::Answer;
 use crate::{Error, Result, error::fail};
 
 /// What a learner did with a question.

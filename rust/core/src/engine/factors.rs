@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Probes;
-use crate::responses::Answer;
+use crate::answers::Answer;
 
 /// A row for each item and symbol, with an entry for each class.
 ///

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::lanes::{Lanes, Scratch, Single, Wide, raw_mut};
 use super::{Factors, Probes};
-use crate::responses::Answer;
+use crate::answers::Answer;
+use crate::numeric::lanes::{Lanes, Scratch, Single, Wide, raw_mut};
 use crate::runtime::Random;
 
 /// The position of a person or pattern whose answers have probability zero.

@@ -7,9 +7,9 @@
 use std::sync::Arc;
 
 use super::inference::Sink;
-use super::lanes::log_add;
 use super::{Best, Block, Components, Engine, Factors, Inference, Posterior, Probes, Want};
-use crate::responses::Answer;
+use crate::answers::Answer;
+use crate::numeric::lanes::log_add;
 use crate::runtime::{Random, draw};
 
 /// The weights of the components, followed by the cells of each.

@@ -10,7 +10,6 @@
 mod factors;
 mod graph;
 mod inference;
-pub(crate) mod lanes;
 mod listed;
 mod mixture;
 #[cfg(test)]
@@ -29,7 +28,7 @@ pub use listed::Listed;
 pub use mixture::{Mixture, Prior};
 pub use tree::{Elimination, Tree};
 
-use crate::responses::Responses;
+use crate::answers::Responses;
 use crate::runtime::Control;
 
 /// The most classes of one probe.
@@ -124,7 +123,7 @@ impl Counts {
     pub(crate) fn add_person(
         &mut self,
         weight: f64,
-        answers: &[crate::responses::Answer],
+        answers: &[crate::answers::Answer],
         posterior: &Posterior,
         probes: &Probes,
         factors: &Factors,

@@ -2,9 +2,9 @@
 
 use rand::RngExt;
 
-use super::lanes::{instruction_sets, log_add};
 use super::*;
-use crate::responses::{Answer, Log};
+use crate::answers::{Answer, Log};
+use crate::numeric::lanes::{instruction_sets, log_add};
 use crate::runtime::{Random, random, with_threads};
 use crate::structure::tests::names;
 

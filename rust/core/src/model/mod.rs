@@ -21,9 +21,9 @@ pub use cost::Cost;
 pub use score::{Output, Scores, State};
 pub use simulate::Sample;
 
+use crate::answers::{Answer, Responses};
 use crate::engine::{Engine, Factors, Mixture, Prior};
 use crate::parameters::Space;
-use crate::responses::{Answer, Responses};
 use crate::{Names, Result, error::fail};
 
 /// A model without its parameters' values.

@@ -4,8 +4,8 @@ use rayon::prelude::*;
 
 use super::{Model, impossible};
 use crate::Result;
+use crate::answers::{Answer, Responses};
 use crate::engine::{Factors, Inference, Posterior, Want};
-use crate::responses::{Answer, Responses};
 use crate::runtime::Control;
 
 /// A weighted sum of marginals: their places, and their weights.

@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 
 use super::Model;
+use crate::answers::Responses;
 use crate::engine::Inference;
-use crate::responses::Responses;
 use crate::runtime::{Control, Random, draw, random};
 use crate::{Result, error::fail};
 

@@ -7,6 +7,7 @@
 mod chart;
 mod constraints;
 mod curve;
+pub mod effects;
 mod isotonic;
 mod sensitivities;
 #[cfg(test)]

@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 use crate::Result;
-use crate::fit::{Optimum, Options, Problem, Status};
+use crate::estimate::{Optimum, Options, Problem, Status};
 use crate::runtime::Control;
 
 /// The starts of a costly block whose first ones disagree. One that can afford these is cheap.
@@ -120,7 +120,7 @@ impl Blocks {
     pub fn standard_errors(
         &self,
         values: &[f64],
-        information: Option<crate::fit::Information>,
+        information: Option<crate::estimate::Information>,
         control: &Control,
     ) -> Result<Vec<(Status, Option<f64>)>> {
         let found = self

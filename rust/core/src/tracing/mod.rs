@@ -2,7 +2,7 @@
 //!
 //! [`skills`] traces each skill by itself, with two states. [`chain`] follows one joint state out
 //! of a list, which serves dynamic networks and knowledge structures. Both read a [`Log`], and
-//! both are fitted by the optimiser in [`crate::fit`].
+//! both are fitted by the optimiser in [`crate::estimate`].
 
 mod blocks;
 pub mod chain;
@@ -14,7 +14,7 @@ pub use blocks::Blocks;
 pub use forecast::{Forecaster, Forecasts};
 pub use log::Log;
 
-use crate::fit::EStep;
+use crate::estimate::EStep;
 use crate::model::blim::INFORMATIVE_GAP;
 use crate::parameters::{Chance, Label, Space};
 use crate::runtime::{Control, Random};
@@ -55,7 +55,7 @@ fn idle(space: &Space, data: &dyn EStep, control: &Control) -> Result<Vec<usize>
 fn redraw(weights: Vec<&mut f64>, random: &mut Random) {
     let old: Vec<_> = weights.iter().map(|weight| **weight).collect();
     let drawn =
-        crate::fit::multinomial(old.iter().sum::<f64>().round().max(1.0) as u64, &old, random);
+        crate::estimate::multinomial(old.iter().sum::<f64>().round().max(1.0) as u64, &old, random);
     weights.into_iter().zip(drawn).for_each(|(weight, drawn)| *weight = drawn);
 }
 

@@ -3,9 +3,9 @@
 use pulp::{Simd, WithSimd};
 
 use super::plan::{Plan, Visit};
-use crate::engine::lanes::{CacheLine, Lanes, Scratch, Vectors, Wide, at, raw, raw_mut};
+use crate::answers::{Answer, Responses};
 use crate::engine::{Counts, Factors};
-use crate::responses::{Answer, Responses};
+use crate::numeric::lanes::{CacheLine, Lanes, Scratch, Vectors, Wide, at, raw, raw_mut};
 
 pub(super) const LANES: usize = 32;
 

@@ -7,8 +7,8 @@ use rand::RngExt;
 use super::Listed;
 use super::plan::Visit;
 use crate::engine::inference::{Block, Kernel, Sink, drive};
-use crate::engine::lanes::{Lanes, Scratch, raw, raw_mut};
 use crate::engine::{Components, Posterior};
+use crate::numeric::lanes::{Lanes, Scratch, raw, raw_mut};
 use crate::runtime::Random;
 
 pub(super) struct Given {

@@ -14,9 +14,9 @@ use std::sync::{Arc, OnceLock};
 
 use pulp::Arch;
 
-use super::lanes::ARCH;
 use super::{Bound, Components, Engine, Prior, Probes};
-use crate::responses::Responses;
+use crate::answers::Responses;
+use crate::numeric::lanes::ARCH;
 use plan::Plan;
 use projection::Projections;
 

@@ -15,7 +15,7 @@ use hashbrown::HashMap;
 
 use super::projection::Projections;
 use crate::engine::Probes;
-use crate::engine::lanes::{Lanes, TINY, at};
+use crate::numeric::lanes::{Lanes, TINY, at};
 
 /// A table is rescaled once it multiplies this many factors that were not.
 const RESCALE_AFTER: usize = 40;

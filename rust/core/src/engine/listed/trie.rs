@@ -18,9 +18,9 @@ use super::Listed;
 use super::block::{Blocks, Job, LANES, LaneCounts};
 use super::plan::Plan;
 use super::projection::Projections;
-use crate::engine::lanes::Scratch;
+use crate::answers::{Answer, Responses};
 use crate::engine::{Bound, Counts, Factors, Prior};
-use crate::responses::{Answer, Responses};
+use crate::numeric::lanes::Scratch;
 use crate::runtime::Control;
 use crate::{add_scaled, dot};
 

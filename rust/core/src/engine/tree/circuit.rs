@@ -11,7 +11,7 @@
 
 use num_bigint::BigUint;
 
-use crate::engine::lanes::{Lanes, at};
+use crate::numeric::lanes::{Lanes, at};
 
 /// The two values of a product.
 pub(super) type Term = [u32; 2];

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use super::Tree;
 use super::circuit::Term;
 use crate::engine::inference::{Block, Kernel, Sink, drive};
-use crate::engine::lanes::{Lanes, Scratch, Single, raw, raw_mut};
 use crate::engine::{Components, Posterior, Prior};
+use crate::numeric::lanes::{Lanes, Scratch, Single, raw, raw_mut};
 use crate::runtime::{Random, draw};
 
 pub(super) struct Given {

@@ -17,9 +17,9 @@ use pulp::Arch;
 
 pub use order::Elimination;
 
-use super::lanes::{ARCH, Lanes, Scratch, Single};
 use super::{Bound, Components, Engine, Graph, Prior, Probes};
-use crate::responses::Responses;
+use crate::answers::Responses;
+use crate::numeric::lanes::{ARCH, Lanes, Scratch, Single};
 use circuit::Circuit;
 
 /// A compiled [`Graph`].

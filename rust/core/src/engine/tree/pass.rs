@@ -6,10 +6,10 @@ use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::Tree;
+use crate::answers::Responses;
 use crate::engine::inference::Block;
-use crate::engine::lanes::{Lanes, Scratch, Wide, log_add, raw, raw_mut};
 use crate::engine::{Bound, Counts, Engine, Factors, Prior, Want};
-use crate::responses::Responses;
+use crate::numeric::lanes::{Lanes, Scratch, Wide, log_add, raw, raw_mut};
 use crate::runtime::Control;
 
 /// The patterns are cut into at most this many tasks, whatever the number of threads.

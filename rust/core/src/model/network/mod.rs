@@ -103,7 +103,7 @@ impl Node {
     }
 
     fn check(&self) -> Result<()> {
-        let (name, n, most) = (&self.name, self.levels.len(), crate::responses::MAX_CATEGORIES);
+        let (name, n, most) = (&self.name, self.levels.len(), crate::answers::MAX_CATEGORIES);
         if !(2..=most).contains(&n) {
             fail!(Model, "{name:?} has {n} levels; expected 2 to {most}");
         }

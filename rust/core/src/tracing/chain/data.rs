@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use super::pass::{Counts, Pass, Tables};
 use super::{Chain, Design, Model, Op};
-use crate::engine::lanes::{Lanes, Single};
-use crate::fit::{EStep, Problem, Setup};
+use crate::estimate::{EStep, Problem, Setup};
+use crate::numeric::lanes::{Lanes, Single};
 use crate::parameters::Constraints;
 use crate::runtime::{Control, Random};
 use crate::tracing::log::Event;

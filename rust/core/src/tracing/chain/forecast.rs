@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::pass::{Pass, Tables};
 use super::{Chain, Model, Op};
-use crate::engine::lanes::{Lanes, Single};
+use crate::numeric::lanes::{Lanes, Single};
 use crate::runtime::Control;
 use crate::tracing::log::{Column, Event, entry};
 use crate::tracing::{Forecaster, Forecasts, Log, impossible};

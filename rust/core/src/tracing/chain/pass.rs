@@ -1,7 +1,7 @@
 //! The forward and backward pass of one learner, in ordinary numbers or in logarithms.
 
 use super::{Chain, Edges, Op};
-use crate::engine::lanes::Lanes;
+use crate::numeric::lanes::Lanes;
 use crate::tracing::{FLOOR, NEGLIGIBLE};
 use crate::{Result, error::fail};
 

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::part::{Part, Sequence};
 use super::{Design, Model, Spec, Step};
-use crate::fit::{EStep, Problem, Setup};
+use crate::estimate::{EStep, Problem, Setup};
 use crate::parameters::{Constraints, Space};
 use crate::runtime::{Control, Random};
 use crate::tracing::blocks::{Block, Blocks};

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::kernel::{advance, retreat, weigh};
 use super::{Model, Spec, Step};
-use crate::engine::lanes::{Lanes, Single};
+use crate::numeric::lanes::{Lanes, Single};
 use crate::runtime::{Control, draw, random};
 use crate::tracing::log::{Column, Event, entry};
 use crate::tracing::{FLOOR, Forecaster, Forecasts, Log, impossible, impossible_answer};

@@ -13,7 +13,7 @@
 use pulp::Simd;
 
 use super::Step;
-use crate::engine::lanes::{Lanes, Vectors, Wide, raw, raw_mut};
+use crate::numeric::lanes::{Lanes, Vectors, Wide, raw, raw_mut};
 use crate::tracing::{FLOOR, NEGLIGIBLE};
 
 const PERIOD: usize = 8;

@@ -8,7 +8,7 @@ use pulp::{Simd, WithSimd};
 use super::kernel::{Gathered, Masked, Masks, advance, retreat, sweep, tally, weigh};
 use super::{Spec, Step};
 use crate::Result;
-use crate::engine::lanes::{ARCH, Lanes, Scratch, Single, Wide, raw, raw_mut};
+use crate::numeric::lanes::{ARCH, Lanes, Scratch, Single, Wide, raw, raw_mut};
 use crate::tracing::impossible;
 
 /// The tails in one batch, which is as many as a mask has bits.

@@ -1,7 +1,7 @@
 use rand::RngExt;
 
 use super::*;
-use crate::engine::lanes::Single;
+use crate::numeric::lanes::Single;
 use crate::runtime::{Control, random};
 
 #[test]

@@ -1,1 +1,0 @@
-"""Checks on models and fits."""

@@ -1,0 +1,1 @@
+"""Structures, answers, names and times."""

@@ -1,0 +1,192 @@
+"""From what users hold to polars frames."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..errors import DataError
+from .names import check_distinct, name_of, names_of, quoted
+
+#: A polars frame (eager or lazy), a pandas frame, a mapping of columns or a 2-D array.
+type Frame = Any
+#: The cells in one batch of a table that is not in memory.
+BATCH_CELLS = 1 << 24
+_first_row = ContextVar("first_row", default=0)
+
+
+class Batches(ABC):
+    """A table that can be read in order, any number of times, without being in memory."""
+
+    columns: list[str]
+
+    @abstractmethod
+    def read(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """One or more batches of the given columns."""
+
+
+@contextmanager
+def rows_from(first: int) -> Iterator[None]:
+    """Makes errors count a batch's rows from `first`."""
+    token = _first_row.set(first)
+    try:
+        yield
+    finally:
+        _first_row.reset(token)
+
+
+def with_index(frame: Frame, default: str) -> tuple[Frame, str | None]:
+    """A pandas frame whose index holds names, with those as its first column, and that column."""
+    if not _is_pandas(frame) or hasattr(frame, "to_delayed") or frame.index.nlevels > 1:
+        return frame, None
+    name = default if frame.index.name is None else str(frame.index.name)
+    if name in column_names(frame) or (frame.index.name is None and frame.index.dtype.kind in "iu"):
+        return frame, None
+    return frame.reset_index(names=name), name
+
+
+def _is_pandas(value: object) -> bool:
+    return hasattr(value, "iloc") and hasattr(value, "columns")
+
+
+def is_frame(value: object) -> bool:
+    return isinstance(value, pl.DataFrame) or is_lazy(value) or _is_pandas(value)
+
+
+def is_lazy(value: object) -> bool:
+    return isinstance(value, pl.LazyFrame | Batches)
+
+
+def column_names(frame: Frame) -> list[str]:
+    if isinstance(frame, pl.LazyFrame):
+        return frame.collect_schema().names()
+    if isinstance(frame, Mapping):
+        return names_of(frame)
+    return names_of(frame.columns) if is_frame(frame) else []
+
+
+def _series(name: str, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "biufM":
+        return pl.Series(name, np.asarray(values))
+    if hasattr(values, "iloc"):
+        values = values.to_numpy(dtype=object, na_value=None).tolist()
+    if isinstance(values, str | Mapping | Set) or not isinstance(values, Iterable):
+        raise DataError(f"column {name!r} must be a list with a value a row, got {values!r}")
+    values = list(values)
+    if len(kinds := set(map(type, values)) - {type(None)}) == 1 and kinds <= {str, int, bool}:
+        return pl.Series(name, values, strict=False)
+    values = [None if str(value) == "<NA>" or value != value else value for value in values]
+    if len({isinstance(value, str) for value in values if value is not None}) > 1:
+        plain = (int(value) if isinstance(value, bool) else value for value in values)
+        values = [None if value is None else name_of(value) for value in plain]
+    return pl.Series(name, values, strict=False)
+
+
+def _chosen(frame: Frame, columns: Sequence[str] | None) -> tuple[list[str], list[str]]:
+    """All of a table's columns, and those of them that are asked for."""
+    present = column_names(frame)
+    check_distinct(present)
+    columns = present if columns is None else list(dict.fromkeys(columns))
+    if absent := set(columns) - set(present):
+        absent_in_order = (name for name in columns if name in absent)
+        raise DataError(f"no column for {quoted(absent_in_order)}; there are {quoted(present)}")
+    return present, columns
+
+
+def batches_of(frame: Frame, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
+    """The given `columns` of a lazy table in one or more batches, in order."""
+    present, columns = _chosen(frame, columns)
+    if isinstance(frame, Batches):
+        yield from frame.read(columns)
+        return
+    places = {name: at for at, name in enumerate(present)}
+    chosen = frame.select(pl.nth([places[name] for name in columns]))
+    batches = chosen.collect_batches(chunk_size=max(BATCH_CELLS // max(len(columns), 16), 1))
+    yield next(batches, pl.DataFrame(schema=chosen.collect_schema()))
+    yield from batches
+
+
+def joined(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Batches as one frame. Those of different files may differ in their types."""
+    return pl.concat(batches, how="vertical_relaxed")
+
+
+def compacted(frame: Frame, columns: Sequence[str], labels: Sequence[str]) -> pl.DataFrame:
+    """Columns of a lazy table, of which the `labels` take four bytes a row at most if they can."""
+    kinds = {name: pl.Categorical(pl.Categories.random()) for name in labels}
+
+    def compact(column: pl.Series) -> pl.Series:
+        if column.name not in kinds:
+            return column
+        if column.dtype.is_signed_integer():
+            return column.shrink_dtype()
+        return column.cast(kinds[column.name]) if column.dtype == pl.String else column
+
+    return joined(pl.DataFrame(list(map(compact, batch))) for batch in batches_of(frame, columns))
+
+
+def to_frame(
+    frame: Frame, columns: Sequence[str] | None = None, names: Sequence[str] | None = None
+) -> pl.DataFrame:
+    """The given `columns` of any table, or all. A bare array's columns are called `names`."""
+    if is_lazy(frame):
+        return joined(batches_of(frame, columns))
+    if is_frame(frame) or isinstance(frame, Mapping):
+        present, columns = _chosen(frame, columns)
+        if isinstance(frame, pl.DataFrame):
+            return frame if columns == present else pl.DataFrame([frame[name] for name in columns])
+        keys = dict(zip(present, frame, strict=True))
+        series = [_series(name, frame[keys[name]]) for name in columns]
+        if len({len(column) for column in series}) > 1:
+            raise DataError("the columns have different lengths")
+        return pl.DataFrame(series)
+    if isinstance(frame, str | os.PathLike):
+        raise DataError(f"expected a frame, got {frame!r}; read a file with read_responses")
+    if names is None:
+        raise DataError(
+            f"expected a frame with named columns, got {type(frame).__name__}. Columns are matched "
+            "by name, so a bare array needs items=, as in Responses(array, items=[...])"
+        )
+    if isinstance(frame, np.ma.MaskedArray):
+        frame = np.ma.filled(frame.astype(float), np.nan)
+    array = np.asarray(frame) if isinstance(frame, np.ndarray) else np.array(frame, dtype=object)
+    if array.ndim != 2 or array.shape[1] != len(names):
+        raise DataError(
+            f"expected rows of {len(names)} values, got an array of shape {array.shape}"
+        )
+    check_distinct(names)
+    if array.dtype.kind in "biuf" and array.size:
+        return to_frame(pl.DataFrame(array, list(names), orient="row"), columns)
+    return to_frame(dict(zip(names, array.T, strict=True)), columns)
+
+
+def refuse_first(column: pl.Series, bad: pl.Series, expected: str) -> None:
+    """Raises an error that names the first row where `bad` holds, if there is one."""
+    if bad.any():
+        row = bad.arg_true()[0]
+        raise DataError(
+            f"column {column.name!r}, row {_first_row.get() + row} (counted from 0) holds "
+            f"{column[row]!r}; expected {expected}"
+        )
+
+
+def refuse_gaps(column: pl.Series, expected: str = "a value in every row") -> None:
+    """Raises an error that names the first null or NaN, if there is one."""
+    if (known := column.fill_nan(None) if column.dtype.is_float() else column).has_nulls():
+        refuse_first(column, known.is_null(), expected)
+
+
+def labels_of(column: pl.Series) -> pl.Series:
+    """A column of names as text, without gaps."""
+    refuse_gaps(column, "a name")
+    if column.dtype.is_float() and len(column):
+        distinct = column.unique()
+        return column.replace_strict(distinct, pl.Series(names_of(distinct.to_numpy())))
+    return column if column.dtype == pl.String else column.cast(pl.String)

@@ -1,0 +1,153 @@
+"""Refits of one neighbourhood of a large structure, with every other parameter held.
+
+A fit hides a badly false link. It takes the prerequisite as mastered by all and often slipped on,
+or the item as out of reach and often guessed, and either spreads along the neighbouring links. No
+derivative at such a fit shows much. So the links between large error rates are tried first, from a
+start at which those rates are ordinary, and a few passes then tell.
+
+Dropping a true link beside a false one also gains, since it cuts the same chain. So a link that
+gains must beat its neighbours, and then stays dropped while the others are judged.
+"""
+
+import math
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data.responses import Responses
+from ..errors import ConvergenceWarning
+from ..estimate.fit import Fit
+from ..models.blim import Blim
+from ..runtime import Floats, run
+from ._evidence import expected_answers
+from ._neighbours import Link, looser
+
+#: Items up to this many links from either end are refitted.
+RADIUS = 2
+#: The passes of a first try, and of each fit that follows a hopeful one.
+TRY, FINISH = 2, 6
+#: With few answers a person EM crawls, and a refit that is still undecided gets this many more.
+LONG = 20
+#: A try is hopeful if this many more steps like its last would make it gain.
+HOPE = 5
+#: A link whose refit gains this much stays dropped, unless one of its `RIVALS` gains more.
+WON, RIVALS = 10.0, 2
+#: By default the refits end when this many links have held.
+PATIENCE = 12
+#: An error rate is pulled to the usual one as if by this many answers.
+PULL = 100.0
+#: An item with a rate this far above the usual one starts again from there.
+EXCESS = 0.08
+#: A z of 1 is as suspicious as an excess of this size.
+Z_WORTH = 0.04
+
+
+class _Base:
+    """A BLIM under `SimpleLearning`, against which refits are measured."""
+
+    def __init__(self, model: Blim, responses: Responses, threads: int | None) -> None:
+        self._model, self.responses, self._job = model, responses, run(threads)
+        self.log_likelihood, answers = expected_answers(model, responses, self._job)
+        rates = np.array([model.guess, model.slip])
+        is_known = answers >= np.median(answers, axis=1, keepdims=True)
+        self._usual = np.nanmedian(np.where(is_known, rates, np.nan), axis=1).clip(0.02, 0.3)
+        #: How far each guess, and each slip, lies above the usual one.
+        self.excess = np.maximum(rates - self._usual[:, None], 0) * answers / (answers + PULL)
+
+    def _around(self, link: Link) -> NDArray[np.bool_]:
+        links = np.array(self._model.structure.core.direct_prerequisites())
+        near = np.isin(self._model.items, link)
+        for _ in range(RADIUS):
+            near[links[near[links].any(axis=1)]] = True
+        return near
+
+    def _unbent(self, link: Link) -> dict[str, Floats]:
+        """The model's values, but ordinary ones where the link may have bent them."""
+        given, is_end = dict(self._model._given), np.isin(self._model.items, link)
+        bent = is_end | self._around(link) & (self.excess > EXCESS).any(axis=0)
+        for kind, usual in zip(("guess", "slip"), self._usual, strict=True):
+            given[kind] = np.where(bent, given[kind].clip(0.02, usual), given[kind])
+        kind = "learn" if "learn" in given else "learn_logit"
+        learn = self._model.core.values_of(kind).reshape(-1, len(bent))
+        given[kind] = np.where(bent, np.median(learn, axis=1, keepdims=True), learn).ravel()
+        return given
+
+    def _fit(self, start: Blim, link: Link, passes: int) -> Fit[Blim]:
+        labels, values = start.labels, start.values
+        is_near = labels["item"].is_in(np.array(start.items)[self._around(link)].tolist())
+        held = (~is_near.fill_null(False) | (labels["parameter"] == "level")).arg_true()
+        bounds = [(at, values[at], values[at]) for at in held]
+        constraints = {"informative": True, "bounds": bounds, "ties": []}
+        options = {"starts": 1, "max_iter": passes, "tol": 0.5}
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return Fit(start, self.responses, "ml", constraints, 0, options, [], self._job)
+
+    def attempt(self, link: Link) -> Fit[Blim] | None:
+        """The first passes without a link, in the way of dropping it that starts best."""
+        model, given = self._model, self._unbent(link)
+        starts = [
+            Blim.__new__(Blim)._set(structure, model.prior_form, model._groups, given)
+            for structure in looser(model.structure, link)
+        ]
+        starts = [start for start in starts if start.cost.engine]
+        if len(starts) > 1:
+            starts.sort(key=lambda one: -one.log_likelihood(self.responses, threads=self._job[0]))
+        return self._fit(starts[0], link, TRY) if starts else None
+
+    def finish(self, link: Link, fit: Fit[Blim]) -> tuple[float, Blim]:
+        """What an attempt gains in the end, and its model."""
+        passes = FINISH
+        for more in (FINISH, LONG):
+            gain = fit.log_likelihood - self.log_likelihood
+            if gain + HOPE * np.ptp(fit.trace[-2:]) <= 0 or (more == LONG and gain > WON):
+                break
+            fit, passes = self._fit(fit.model, link, more), more
+        best, model = self.log_likelihood, self._model
+        if fit.log_likelihood > best + 1:
+            # The base may be short of its maximum, or at a lesser one.
+            again = self._fit(model.with_values(fit.model.values), link, passes)
+            best = max(best, again.log_likelihood)
+        return fit.log_likelihood - best, fit.model
+
+
+def local_gains(
+    model: Blim,
+    responses: Responses,
+    links: Sequence[Link],
+    z: Floats,
+    refits: int | None,
+    threads: int | None,
+) -> list[float | None]:
+    """The log-likelihood gained by dropping each of the most suspicious links."""
+    index = {item: at for at, item in enumerate(model.items)}
+    ends = np.array([[index[name] for name in link] for link in links])
+    gains: list[float | None] = [None] * len(links)
+    base, pull = _Base(model, responses, threads), Z_WORTH * np.nan_to_num(z)
+    n_held, attempts = 0, dict[int, Fit[Blim] | None]()
+
+    def reach(at: int) -> float:
+        if at not in attempts:
+            attempts[at] = base.attempt(links[at])
+        return fit.log_likelihood if (fit := attempts[at]) else -math.inf
+
+    for _ in range(len(links) if refits is None else min(refits, len(links))):
+        if refits is None and n_held == PATIENCE:
+            break
+        suspicion = base.excess[1, ends[:, 0]] + base.excess[0, ends[:, 1]] + pull
+        order = np.argsort(-suspicion, kind="stable")[: np.isfinite(pull).sum()]
+        at, last = int(order[0]), None
+        while at != last and reach(at) > base.log_likelihood + WON:
+            beside = order[np.isin(ends[order], ends[at]).any(axis=1) & (order != at)]
+            last, at = at, max([at, *beside[:RIVALS].tolist()], key=reach)
+        pull[at], gain = -math.inf, -math.inf
+        if fit := attempts.pop(at):
+            gain, dropped = base.finish(links[at], fit)
+            gains[at] = gain
+        if gain > WON:
+            base = _Base(dropped, responses, threads)
+            attempts.clear()
+        else:
+            n_held += 1
+    return gains

@@ -1,0 +1,74 @@
+"""Structures that differ in one link, and quick fits of them."""
+
+from typing import Any
+
+import numpy as np
+
+from ..data.responses import Responses
+from ..data.structure import Structure
+from ..estimate.fit import Fit
+from ..models.blim import Blim, SimpleLearning
+from ..models.static import StaticModel
+
+type Link = tuple[str, str]
+
+#: Refits are cheap while their states times patterns times levels sum to less.
+REFIT_BUDGET = 3e8
+MAX_REFITS = 100
+
+
+def direct_links(structure: Structure) -> set[Link]:
+    return set(structure.prerequisites().rows())
+
+
+def is_partial_order(structure: Structure) -> bool:
+    """Whether its direct links alone describe a structure."""
+    if not structure.is_learning_space:
+        return False
+    clauses = structure.core.clauses()
+    if clauses is not None and all(len(several) == 1 for several in clauses):
+        return True
+    order = Structure.from_prerequisites(direct_links(structure), structure.items)
+    return order.core.count_up_to(structure.n_states) is not None
+
+
+def without(links: set[Link], link: Link) -> list[set[Link]]:
+    """The ways to drop a link, from the loosest to the one that keeps all else that it implied.
+
+    The item may still need what its prerequisite needs, and its dependents the prerequisite.
+    """
+    needed, item = link
+    below = {(other, item) for other, at in links if at == needed}
+    above = {(needed, other) for at, other in links if at == item}
+    return [links - {link} | kept for kept in (set(), below, above, below | above)]
+
+
+def looser(structure: Structure, link: Link) -> list[Structure]:
+    """The distinct structures that dropping a link can leave."""
+    ways = (sorted(links) for links in without(direct_links(structure), link))
+    found = (Structure.from_prerequisites(links, structure.items) for links in ways)
+    return list({frozenset(direct_links(one)): one for one in found}.values())
+
+
+def moved(model: Blim, structure: Structure) -> Blim:
+    """A start on another structure: the same values, away from bounds that suit only the old."""
+    prior = (model.for_group(model.groups[0]) if model.groups else model).prior
+    if isinstance(prior, SimpleLearning):
+        learn = np.clip(np.asarray(prior.learn), 0.1, 0.9)
+        prior = SimpleLearning(learn, prior.levels, prior.spread)
+    else:
+        prior = None
+    slip, guess = (np.clip(rate, 0.02, 0.3) for rate in (model.slip, model.guess))
+    return Blim(structure, slip, guess, prior, dont_know=model._given.get("dont_know"))
+
+
+def n_cheap_fits(model: StaticModel, responses: Responses, levels: int = 1) -> int:
+    """How many models of this size a check fits unless it is told otherwise."""
+    # A cell of a tree takes far longer than a listed state, and few people make no fit quick.
+    size = model.cost.size * (10 if model.cost.engine == "tree" else 1)
+    return min(int(REFIT_BUDGET / (size * max(responses.n_patterns, 2000) * levels)), MAX_REFITS)
+
+
+def quick_fit(model: StaticModel, responses: Responses, threads: int | None) -> Fit[Any]:
+    """One start, to the precision that a comparison needs."""
+    return model.fit(responses, starts=1, tol=0.01, threads=threads, progress=False)

@@ -1,0 +1,1 @@
+"""Fitting, and what a fit says of its estimates."""

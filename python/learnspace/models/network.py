@@ -1,0 +1,406 @@
+"""Bayesian networks of hidden skills and observed tasks."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from .. import _core
+from ..data.categories import position_of, read_skill_map
+from ..data.frames import Frame
+from ..data.names import by_name, name_of, names_of, quoted
+from ..data.responses import Responses
+from ..data.structure import Structure
+from ..errors import DataError, ModelError
+from ..network import nodes, rules
+from ..network.nodes import Fragment, Levels
+from ..runtime import Floats, to_json
+from .static import StaticModel
+from .storage import OPENERS
+
+type Parts = "Fragment | Network | Iterable[Parts]"
+
+#: The rules that a Q-matrix can name.
+RULES: dict[str, Callable[..., rules.Rule]] = {
+    "dina": rules.dina,
+    "dino": rules.dino,
+    "gdina": rules.table,
+    "acdm": rules.additive,
+    "llm": rules.compensatory,
+    "rrum": rules.noisy_and,
+    "noisy_or": rules.noisy_or,
+    "conjunctive": rules.conjunctive,
+    "disjunctive": rules.disjunctive,
+}
+
+
+def _flatten(parts: Parts) -> Iterator[Fragment | Network]:
+    if isinstance(parts, Fragment | Network):
+        yield parts
+    elif isinstance(parts, Iterable) and not isinstance(parts, str):
+        for part in parts:
+            yield from _flatten(part)
+    else:
+        raise ModelError(f"expected nodes such as nodes.skill(...), or a Network; got {parts!r}")
+
+
+def _item_rule(item: str, rule: object, rows: list[list[str]]) -> rules.Rule:
+    name = str(rule).lower()
+    if name not in RULES:
+        raise ModelError(
+            f"item {item!r} has the rule {rule!r}; expected one of {quoted(RULES, 20)}"
+        )
+    if len(rows) == 1:
+        return RULES[name](*rows[0])
+    if name != "dina":
+        raise ModelError(
+            f'item {item!r} has several rows in the Q-matrix, which only the rule "dina" can read '
+            "as alternatives"
+        )
+    return rules.table(rules.any_of(*(rules.all_of(*row) for row in rows)))
+
+
+class Network(StaticModel):
+    """A Bayesian network, joined by name from the `parts` in `learnspace.nodes`.
+
+    A part may also be a list of parts, or another network, which brings its values along. A node
+    may be in several parts if it is written alike in all.
+
+    Args:
+        groups: Groups of learners with their own parameters for the hidden nodes. A fit to
+            responses with a `group` column adds them by itself.
+    """
+
+    def __init__(self, *parts: Parts, groups: Iterable[object] = ()) -> None:
+        flat = list(_flatten(parts))
+        named: dict[str, dict[str, Any]] = {}
+        joints: list[dict[str, Any]] = []
+        for part in flat:
+            fragment = part if isinstance(part, Fragment) else part.fragment
+            for node in fragment.nodes:
+                if named.setdefault(node["name"], node) != node:
+                    raise ModelError(f"{node['name']!r} is defined twice, in different ways")
+            joints += [joint for joint in fragment.joints if joint not in joints]
+        spec = {
+            "nodes": list(named.values()),
+            "joints": joints,
+            "groups": names_of(groups, "groups"),
+        }
+        self._compiled = _core.Model.network(to_json(spec))
+        self._all_levels = {name: tuple(node["levels"]) for name, node in named.items()}
+        for network in (part for part in flat if isinstance(part, Network)):
+            self._take_values(network)
+
+    def _take_values(self, other: Network) -> None:
+        if other.groups and other.groups != self.groups:
+            raise ModelError(
+                f"a network with the groups {quoted(other.groups)} can only be part of one with "
+                "the same"
+            )
+        keys = ["parameter", "owner", "rank", *(["group"] if other.groups else [])]
+        ours, theirs = (network._keyed_labels() for network in (self, other))
+        joined = ours.join(theirs, on=keys, how="left", nulls_equal=True, maintain_order="left")
+        self._compiled = self._compiled.with_values(
+            joined["value_right"].fill_null(joined["value"]).to_numpy()
+        )
+
+    def _keyed_labels(self) -> pl.DataFrame:
+        """Labels that name a parameter alike in any network that holds its node."""
+        only_joint = self.fragment.joints[0]["nodes"][0] if self.fragment.joints else None
+        labels = self.labels.with_columns(
+            owner=pl.col("item").fill_null(pl.lit(only_joint, pl.String)),
+            value=self._compiled.values(),
+        )
+        return labels.with_columns(rank=pl.int_range(pl.len()).over("parameter", "owner", "group"))
+
+    @classmethod
+    def from_qmatrix(
+        cls,
+        qmatrix: Frame,
+        rule: str | Mapping[str, str] = "dina",
+        skills: Structure | Literal["independent", "higher_order"] | Parts | None = None,
+        *,
+        levels: Mapping[str, Levels] | None = None,
+    ) -> Network:
+        """A diagnostic model.
+
+        Args:
+            qmatrix: A column of item names, then a 0/1 column for each skill.
+            rule: `"dina"`, `"dino"`, `"gdina"`, `"acdm"`, `"llm"`, `"rrum"`, `"noisy_or"`,
+                `"conjunctive"` or `"disjunctive"`, or a mapping by item.
+            skills: A free joint distribution if `None`. Else a `Structure` over the skills,
+                `"independent"`, `"higher_order"`, or parts of a network that define the skills.
+            levels: The levels of items with partial credit.
+        """
+        names, rows = read_skill_map(qmatrix)
+        rule, levels = by_name(rule), by_name({} if levels is None else levels)
+        if odd := levels.keys() - rows.keys():
+            raise ModelError(f"levels names {quoted(sorted(odd))}, which the Q-matrix lacks")
+        if isinstance(rule, Mapping) and (odd := rule.keys() ^ rows.keys()):
+            raise ModelError(
+                f"rule must name exactly the items, and differs in {quoted(sorted(odd))}"
+            )
+        if (
+            isinstance(skills, Structure)
+            and set(skills.items) == set(names)
+            and len(names) <= nodes.MAX_JOINT_SKILLS
+        ):
+            skills = skills.project(names)
+        prior: Parts
+        if skills is None or isinstance(skills, Structure):
+            prior = nodes.joint(names if skills is None else skills)
+        elif isinstance(skills, str) and skills not in ("independent", "higher_order"):
+            raise ModelError(
+                'skills must be None, a Structure, "independent", "higher_order" or nodes; got '
+                f"{skills!r}"
+            )
+        elif isinstance(skills, str):
+            prior = (
+                nodes.higher_order(names)
+                if skills == "higher_order"
+                else [nodes.skill(name) for name in names]
+            )
+        else:
+            prior = skills
+        by_item = rule if isinstance(rule, Mapping) else dict.fromkeys(rows, rule)
+        return cls(
+            prior,
+            (
+                nodes.task(item, _item_rule(item, by_item[item], own), levels.get(item, 2))
+                for item, own in rows.items()
+            ),
+        )
+
+    @classmethod
+    def item_response(
+        cls,
+        items: Iterable[str] | Mapping[str, Levels],
+        model: Literal["rasch", "2pl", "graded"] = "2pl",
+        points: int = 41,
+    ) -> Network:
+        """An item response model: one normal `ability` on a grid, and a logistic curve an item.
+
+        `items` may map items to their levels, for the graded response model. In the Rasch model all
+        items have one slope, which is the standard deviation of ability.
+        """
+        if model not in ("rasch", "2pl", "graded"):
+            raise ModelError(f'model must be "rasch", "2pl" or "graded", got {model!r}')
+        rule = (
+            rules.compensatory("ability", share_slopes="slope")
+            if model == "rasch"
+            else rules.compensatory("ability")
+        )
+        levels: Mapping[str, Levels] = (
+            items if isinstance(items, Mapping) else dict.fromkeys(names_of(items), 2)
+        )
+        return cls(
+            nodes.trait("ability", points),
+            (nodes.task(item, rule, own) for item, own in levels.items()),
+        )
+
+    @property
+    def core(self) -> _core.Model:
+        return self._compiled
+
+    @classmethod
+    def from_core(cls, core: _core.Model) -> Network:
+        self = cls.__new__(cls)
+        self._compiled = core
+        return self
+
+    @cached_property
+    def fragment(self) -> Fragment:
+        spec = json.loads(self.core.spec())
+        return Fragment(tuple(spec["nodes"]), tuple(spec["joints"]))
+
+    @cached_property
+    def _all_levels(self) -> dict[str, tuple[str, ...]]:
+        return {node["name"]: tuple(node["levels"]) for node in self.fragment.nodes}
+
+    @cached_property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        return {item: self._all_levels[item] for item, _ in self.core.items()}
+
+    @property
+    def skills(self) -> tuple[str, ...]:
+        """The hidden variables that reports cover."""
+        return tuple(self.reported)
+
+    @property
+    def variables(self) -> dict[str, tuple[str, ...]]:
+        """Every node's name and levels."""
+        return dict(self._all_levels)
+
+    def _known(self, variable: object) -> str:
+        if name_of(variable) not in self._all_levels:
+            raise ModelError(f"{variable!r} is not one of the variables {quoted(self._all_levels)}")
+        return name_of(variable)
+
+    def parents(self, variable: str) -> tuple[str, ...]:
+        """A node's parents. In a free joint distribution, those are the skills before it."""
+        return tuple(self.core.conditional(self._known(variable), 0)[0])
+
+    def table(self, variable: str, group: object = None) -> Floats:
+        """A node's probabilities, with an axis for each of its `parents` and a last for itself."""
+        at = 0 if group is None and variable in self.levels else self._group(group)
+        parents, table = self.core.conditional(self._known(variable), at)
+        return np.reshape(table, [len(self._all_levels[name]) for name in (*parents, variable)])
+
+    def _outputs(self, variable: str) -> list[list[tuple[int, float]]]:
+        return (
+            self.core.chance_outputs(variable)
+            if variable in self.levels
+            else self.core.level_outputs(variable)
+        )
+
+    def posterior(
+        self, evidence: Mapping[str, Any] | None = None, *, group: object = None
+    ) -> dict[str, Floats]:
+        """Every variable's probabilities, given `evidence` on any of them.
+
+        Hard evidence is a level. Soft evidence is a likelihood for each level, as a list or a
+        mapping by level. `None` is no evidence.
+        """
+        findings = {}
+        if not isinstance(given := by_name({} if evidence is None else evidence), Mapping):
+            raise DataError(f'evidence must be a mapping such as {{"x": 1}}, got {evidence!r}')
+        for name, finding in given.items():
+            levels = self._all_levels[self._known(name)]
+            likelihood = np.zeros(len(levels))
+            if finding is None or (isinstance(finding, float) and np.isnan(finding)):
+                continue
+            finding = finding.to_dict() if hasattr(finding, "iloc") else finding
+            if np.ndim(finding) == 1:
+                if len(finding) != len(levels):
+                    raise DataError(
+                        f"soft evidence on {name!r} needs a likelihood for each of "
+                        f"{quoted(levels)}, got {finding!r}"
+                    )
+                likelihood[:] = finding
+            else:
+                for level, value in (
+                    finding if isinstance(finding, Mapping) else {finding: 1}
+                ).items():
+                    likelihood[position_of(name, levels, level)] = value
+            findings[name] = likelihood.tolist()
+        return {
+            name: np.array(found)
+            for name, found in self.core.posterior(list(findings.items()), self._group(group))
+        }
+
+    def posteriors(
+        self, responses: Responses | Frame, variable: str, *, threads: int | None = None
+    ) -> Floats:
+        """The probabilities of one hidden variable's levels, with a row a person.
+
+        For a task, those of the person's next answer to it.
+        """
+        return self.expectations(responses, self._outputs(self._known(variable)), threads)
+
+    def prevalence(self, group: object = None) -> pl.DataFrame:
+        """The prior `probability` of each `level` of each `skill`, the lowest levels left out."""
+        prior = self.posterior(group=group)
+        rows = [
+            (name, level, p)
+            for name, levels in self.reported.items()
+            for level, p in zip(levels[1:], prior[name][1:], strict=True)
+        ]
+        return pl.DataFrame(rows, schema=["skill", "level", "probability"], orient="row")
+
+    def classification_accuracy(
+        self, responses: Responses | Frame | None = None, *, seed: int = 0, group: object = None
+    ) -> pl.DataFrame:
+        """For each `skill`, the expected share of people whose most likely level is their true one.
+
+        The people are those of `responses`, or 20,000 simulated ones who answer every item.
+        """
+        if responses is None:
+            responses = self.simulate(20_000, seed, group=group)
+            responses = (
+                responses if group is None else responses.with_columns(group=pl.lit(name_of(group)))
+            )
+        responses = self.read(responses, None)
+        if not responses.weights.sum():
+            raise DataError("there is nobody to classify: no rows, or all weights are zero")
+        outputs = [self.core.level_outputs(name) for name in self.reported]
+        levels = self.expectations(responses, [one for own in outputs for one in own], None)
+        best = np.maximum.reduceat(
+            levels, np.cumsum([0] + [len(own) for own in outputs[:-1]]), axis=1
+        )
+        return pl.DataFrame(
+            {"skill": self.skills, "accuracy": np.average(best, axis=0, weights=responses.weights)}
+        )
+
+    def for_fitting(
+        self, responses: Responses, fixed: Mapping[Any, Any]
+    ) -> tuple[Network, list[str]]:
+        return (
+            Network(self, groups=responses.groups) if responses.groups and not self.groups else self
+        ), []
+
+    def fringes(self, levels: list[int]) -> tuple[frozenset[str], frozenset[str]]:
+        inner, outer = self.core.fringes(levels)
+        misconceptions = {
+            name for name, own in self.reported.items() if own == ["absent", "present"]
+        }
+        return frozenset(inner) - misconceptions, frozenset(outer) - misconceptions
+
+    def _is_prior(self) -> pl.Expr:
+        return ~pl.col("item").is_in(self.items).fill_null(False)
+
+    def named_labels(self) -> pl.DataFrame:
+        labels, names = super().named_labels(), []
+        for joint in self.fragment.joints:
+            skills = joint["nodes"]
+            if joint["structure"] is None:
+                bits = np.arange(2 ** len(skills))[:, None] >> np.arange(len(skills))[::-1]
+                profiles = bits % 2 == 1
+            else:
+                profiles = Structure(_core.Structure(to_json(joint["structure"]))).states()
+            held = (
+                pl.when(pl.Series(column)).then(pl.lit(name))
+                for name, column in zip(skills, profiles.T, strict=True)
+            )
+            names.append(
+                "{"
+                + pl.select(pl.concat_str(held, separator=", ", ignore_nulls=True)).to_series()
+                + "}"
+            )
+        if not names:
+            return labels
+        places = (labels["parameter"] == "profile").arg_true()
+        return labels.with_columns(
+            labels["item"].scatter(places, pl.concat(names * max(len(self.groups), 1)))
+        )
+
+    def item_table(self) -> pl.DataFrame:
+        success = [self.table(item)[..., -1] for item in self.items]
+        table = pl.DataFrame(
+            {
+                "item": self.items,
+                "slip": [1 - p.max() for p in success],
+                "guess": [p.min() for p in success],
+            },
+            schema={"item": pl.String, "slip": pl.Float64, "guess": pl.Float64},
+        )
+        named = self.labels.with_columns(value=self.values).filter(~pl.col("is_prior"))
+        for kind in ("slip", "guess", "intercept", "slope"):
+            own = named.filter(pl.col("parameter") == kind).select(
+                "item", pl.col("value").alias(kind)
+            )
+            if own.height:
+                table = (
+                    table.update(own, on="item")
+                    if kind in table
+                    else table.join(own, on="item", how="left", maintain_order="left")
+                )
+        return table
+
+    def __repr__(self) -> str:
+        return f"<Network of {len(self.reported)} skills and {len(self.levels)} items>"
+
+
+OPENERS["network"] = lambda saved: Network.from_core(saved.model())

@@ -1,0 +1,93 @@
+//! Responses. Answers cross as `int8` categories, with -1 for none.
+
+use std::sync::Arc;
+
+use learnspace::Names;
+use learnspace::answers::{self as core, Log};
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+use crate::runtime::{DataError, Run};
+
+#[pyclass(frozen, module = "learnspace._core")]
+pub struct Responses(pub Arc<core::Responses>);
+
+#[pymethods]
+impl Responses {
+    #[new]
+    fn new(bytes: &[u8]) -> PyResult<Self> {
+        postcard::from_bytes(bytes)
+            .map(Self)
+            .map_err(|error| DataError::new_err(format!("damaged pickle of responses: {error}")))
+    }
+
+    fn __getnewargs__(&self) -> (Vec<u8>,) {
+        (postcard::to_stdvec(&self.0).expect("vectors have known lengths"),)
+    }
+
+    #[staticmethod]
+    fn from_columns(
+        py: Python<'_>,
+        items: Vec<String>,
+        categories: Vec<usize>,
+        columns: Vec<PyReadonlyArray1<i8>>,
+        weights: Option<PyReadonlyArray1<f64>>,
+        run: Run,
+    ) -> PyResult<Self> {
+        let columns =
+            columns.iter().map(|column| column.as_slice()).collect::<Result<Vec<_>, _>>()?;
+        let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        run.job(py, |_| {
+            Ok(Self(Arc::new(core::Responses::from_columns(
+                Names::new(items)?,
+                &categories,
+                &columns,
+                weights,
+            )?)))
+        })
+    }
+
+    #[staticmethod]
+    fn from_log(
+        py: Python<'_>,
+        items: Vec<String>,
+        categories: Vec<usize>,
+        log: (usize, PyReadonlyArray1<u32>, PyReadonlyArray1<u32>, PyReadonlyArray1<i8>),
+        weights: Option<PyReadonlyArray1<f64>>,
+        run: Run,
+    ) -> PyResult<Self> {
+        let log = Log {
+            n_people: log.0,
+            person: log.1.as_slice()?,
+            item: log.2.as_slice()?,
+            category: log.3.as_slice()?,
+        };
+        let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        run.job(py, |_| {
+            Ok(Self(Arc::new(core::Responses::from_log(
+                Names::new(items)?,
+                &categories,
+                log,
+                weights,
+            )?)))
+        })
+    }
+
+    #[staticmethod]
+    fn merge(py: Python<'_>, parts: Vec<PyRef<Self>>, run: Run) -> PyResult<Self> {
+        let parts: Vec<_> = parts.iter().map(|part| &*part.0).collect();
+        run.job(py, |_| Ok(Self(Arc::new(core::Responses::merge(&parts)?))))
+    }
+
+    fn n_patterns(&self) -> usize {
+        self.0.n_patterns()
+    }
+
+    fn total_weight(&self) -> f64 {
+        self.0.total_weight()
+    }
+
+    fn people<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u32>> {
+        PyArray1::from_slice(py, self.0.people())
+    }
+}

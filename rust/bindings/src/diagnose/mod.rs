@@ -1,0 +1,19 @@
+//! How well a model fits.
+
+mod answers;
+mod identifiability;
+mod posterior;
+
+pub use answers::Case;
+use pyo3::prelude::*;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    identifiability::register(module)?;
+    module.add_class::<answers::Case>()?;
+    module.add_class::<answers::Selection>()?;
+    module.add_function(wrap_pyfunction!(answers::reweighted, module)?)?;
+    module.add_function(wrap_pyfunction!(answers::deal, module)?)?;
+    module.add_function(wrap_pyfunction!(answers::n_answers, module)?)?;
+    module.add_function(wrap_pyfunction!(posterior::mutual_information, module)?)?;
+    module.add_function(wrap_pyfunction!(posterior::sample_posterior, module)?)
+}

@@ -1,0 +1,294 @@
+//! Responses bound to a model's engine.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use rand_distr::Binomial;
+
+use super::{EStep, Products, Setup};
+use crate::answers::Responses;
+use crate::engine::{Bound, Impossible, Inference, Mixture, Want, expect};
+use crate::model::{Design, Model, Spec, impossible};
+use crate::parameters::Sensitivities;
+use crate::runtime::{Control, Random};
+use crate::{Result, error::fail};
+
+/// The responses of each group, ready for passes.
+pub struct Data {
+    design: Arc<Design>,
+    parts: Vec<(usize, Arc<Responses>, Box<dyn Bound>)>,
+}
+
+impl Data {
+    /// From some groups' positions and responses. Items are matched by name.
+    pub fn new(
+        design: &Arc<Design>,
+        parts: impl IntoIterator<Item = (usize, Arc<Responses>)>,
+    ) -> Result<Self> {
+        let bind = |(group, data): (usize, Arc<Responses>)| {
+            if group >= design.priors.len() {
+                fail!(Model, "there is no group {group} among {}", design.priors.len());
+            }
+            let data = design.align(&data)?;
+            Ok((group, data.clone(), design.engine.clone().bind(data)))
+        };
+        Ok(Self {
+            design: design.clone(),
+            parts: parts.into_iter().map(bind).collect::<Result<_>>()?,
+        })
+    }
+
+    /// Each group's position and its responses, on the model's items.
+    pub fn parts(&self) -> impl Iterator<Item = (usize, &Arc<Responses>)> {
+        self.parts.iter().map(|(group, data, _)| (*group, data))
+    }
+
+    /// Whether anyone answered each item.
+    pub fn answered(&self) -> Vec<bool> {
+        let mut answered = vec![false; self.design.items.len()];
+        for (_, data) in self.parts() {
+            answered.iter_mut().zip(data.answered_items()).for_each(|(any, here)| *any |= here);
+        }
+        answered
+    }
+
+    /// The log-likelihood of the model that gives each pattern its observed frequency. Else why
+    /// the answers are no contingency table.
+    pub fn saturated(&self) -> std::result::Result<f64, &'static str> {
+        self.parts().try_fold(0.0, |sum, (_, data)| {
+            let total = data.total_weight();
+            data.irregularity().map_or_else(
+                || {
+                    Ok(sum
+                        - total
+                            * data
+                                .weights()
+                                .iter()
+                                .map(|weight| crate::surprise(weight / total))
+                                .sum::<f64>())
+                },
+                Err,
+            )
+        })
+    }
+}
+
+impl Model {
+    /// The parameters that no answer bears on, given whether anyone `answered` each item.
+    pub fn idle(&self, answered: &[bool]) -> Result<Vec<usize>> {
+        let design = self.design();
+        if !answered.contains(&true) {
+            fail!(
+                Data,
+                "there is nothing to fit: nobody with a positive weight answered any of the \
+                 model's items"
+            );
+        }
+        // An item's table is told apart from the prior by the cells that a parameter reaches.
+        let mut counts = vec![1.0; design.space.n_cells()];
+        (0..answered.len())
+            .filter(|&item| !answered[item])
+            .for_each(|item| counts[design.table(item)].fill(0.0));
+        let exposure = design.space.exposure(self.values(), &counts);
+        let unreached = if let Spec::Blim(blim) = &design.spec {
+            blim.unreached(answered)?
+        } else {
+            Vec::new()
+        };
+        let is_idle = |&at: &usize| {
+            let item = || design.item_names.find(&design.space.parameters()[at].label.owner);
+            exposure[at] == 0.0
+                || (unreached.contains(&true) && item().is_some_and(|item| unreached[item]))
+        };
+        Ok((0..exposure.len()).filter(is_idle).collect())
+    }
+
+    /// This model's part of a problem.
+    pub fn setup<'a>(&'a self, idle: &'a [usize]) -> Setup<'a> {
+        Setup {
+            space: &self.design().space,
+            start: self.values(),
+            pseudo_counts: &self.design().pseudo_counts,
+            idle,
+        }
+    }
+}
+
+impl EStep for Data {
+    fn expect(&self, cells: &[f64], control: &Control) -> Result<(f64, Vec<f64>)> {
+        let (design, mut counts, mut log_likelihood) = (&self.design, vec![0.0; cells.len()], 0.0);
+        for (group, data, bound) in &self.parts {
+            let factors = design.factors(cells, data);
+            let found = expect(
+                &design.engine,
+                &**bound,
+                data,
+                design.prior(cells, *group),
+                &factors.0,
+                control,
+            );
+            let found = found.map_err(|Impossible(pattern)| impossible(data, pattern))?;
+            log_likelihood += design.gather(&found, *group, data, &factors, &mut counts);
+        }
+        control.check()?;
+        Ok((log_likelihood, counts))
+    }
+
+    fn cost(&self) -> f64 {
+        self.parts.iter().map(|part| part.2.cost(self.design.components)).sum()
+    }
+
+    fn n_people(&self) -> f64 {
+        self.parts().map(|(_, data)| data.total_weight()).sum()
+    }
+
+    fn resample(&self, random: &mut Random) -> Result<Box<dyn EStep>> {
+        let redraw = |(group, data): (usize, &Arc<Responses>)| {
+            (
+                group,
+                Arc::new(data.reweighted(multinomial(
+                    data.total_weight().round().max(1.0) as u64,
+                    data.weights(),
+                    random,
+                ))),
+            )
+        };
+        Ok(Box::new(Self::new(&self.design, self.parts().map(redraw))?))
+    }
+
+    fn folds(&self, n: usize, random: &mut Random) -> Result<Vec<[Box<dyn EStep>; 2]>> {
+        let dealt = self.parts().map(|(_, data)| deal(data.weights(), n, random));
+        let dealt = dealt.collect::<Result<Vec<_>>>()?;
+        let side = |fold: usize, own: bool| -> Result<Box<dyn EStep>> {
+            let weight =
+                |dealt: &[f64]| (0..n).filter(|&at| (at == fold) == own).map(|at| dealt[at]).sum();
+            let parts = self.parts().zip(&dealt).map(|((group, data), dealt)| {
+                (group, Arc::new(data.reweighted(dealt.chunks(n).map(weight).collect())))
+            });
+            Ok(Box::new(Self::new(&self.design, parts)?))
+        };
+        (0..n).map(|fold| Ok([side(fold, false)?, side(fold, true)?])).collect()
+    }
+
+    fn cost_of_scores(&self) -> Option<(usize, f64)> {
+        let Design { engine, components, .. } = &*self.design;
+        Some((
+            self.parts().flat_map(|part| part.1.weights()).filter(|&&weight| weight > 0.0).count(),
+            *components as f64 * engine.cost(),
+        ))
+    }
+
+    fn add_scores(
+        &self,
+        cells: &[f64],
+        sensitivities: &Sensitivities,
+        products: &mut Products,
+        control: &Control,
+    ) -> Result<()> {
+        let (design, n) = (&*self.design, products.size());
+        let n_patterns: usize = self.parts().map(|part| part.1.n_patterns()).sum();
+        for (group, data) in self.parts() {
+            let share = data.n_patterns() as f64 / n_patterns as f64;
+            let (patterns, step) = sample(data.weights(), share * products.sample as f64);
+            let (factors, _) = design.factors(cells, data);
+            let mixture = Mixture::new(&design.engine, design.prior(cells, group));
+            products.add(&patterns, |patterns, scores| {
+                let answers: Vec<_> =
+                    patterns.iter().map(|&at| data.answers(at as usize)).collect();
+                let people: Vec<_> = answers.iter().map(Vec::as_slice).collect();
+                mixture.infer(&people, &factors, Want::COUNTS, &mut |at, posterior| {
+                    let Some(posterior) = posterior else { return };
+                    let root = data.weights()[patterns[at] as usize].max(step).sqrt();
+                    let mut add = |cell, count: f64| {
+                        sensitivities.add(cell, root * count, &mut scores[at * n..])
+                    };
+                    for (cell, &count) in design.priors[group].clone().zip(&posterior.cells) {
+                        add(cell, count);
+                    }
+                    for answer in people[at] {
+                        let item = answer.item as usize;
+                        let tally = &data.tallies(item)[answer.symbol as usize];
+                        let classes = &posterior.marginals[design.engine.probes().classes(item)];
+                        design.for_each_count(item, tally, classes, &mut add);
+                    }
+                });
+                control.check()
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// A systematic sample of at most about `n` patterns, in proportion to their `weights`, and the
+/// weight that each stands for unless its own is larger.
+fn sample(weights: &[f64], n: f64) -> (Vec<u32>, f64) {
+    // A heavy pattern fills one place only, which leaves a shorter step for the others.
+    let mut step = f64::INFINITY;
+    for _ in 0..30 {
+        let (light, places) = weights.iter().fold((0.0, n), |(light, places), &weight| {
+            if weight < step { (light + weight, places) } else { (light, places - 1.0) }
+        });
+        match light / places.max(1.0) {
+            shorter if shorter > 0.0 && shorter < 0.95 * step => step = shorter,
+            last => {
+                step = last.min(step);
+                break;
+            }
+        }
+    }
+    let mut owed = step / 2.0;
+    let is_drawn = |&at: &u32| {
+        let weight = weights[at as usize];
+        owed += weight.min(step);
+        let is_drawn = weight > 0.0 && owed >= step;
+        owed -= if is_drawn { step } else { 0.0 };
+        is_drawn
+    };
+    ((0..weights.len() as u32).filter(is_drawn).collect(), step)
+}
+
+/// For each of `weights`, its part in each of `n` random folds. A weight that stands for several
+/// people is shared out. If none does, the folds are of even size.
+pub fn deal(weights: &[f64], n: usize, random: &mut Random) -> Result<Vec<f64>> {
+    if n == 0 {
+        fail!(Model, "people cannot be dealt into 0 folds");
+    }
+    let mut dealt = vec![0.0; weights.len() * n];
+    if weights.iter().all(|&weight| weight <= 1.0) {
+        let mut people: Vec<_> = (0..weights.len()).filter(|&at| weights[at] > 0.0).collect();
+        people.shuffle(random);
+        people.iter().enumerate().for_each(|(turn, &at)| dealt[at * n + turn % n] = weights[at]);
+        return Ok(dealt);
+    }
+    for (own, &weight) in dealt.chunks_mut(n).zip(weights) {
+        own.copy_from_slice(&multinomial(weight as u64, &vec![1.0; n], random));
+        own[random.random_range(0..n)] += weight.fract();
+    }
+    Ok(dealt)
+}
+
+/// The frequencies of `n` draws in proportion to `weights`.
+pub(crate) fn multinomial(n: u64, weights: &[f64], random: &mut Random) -> Vec<f64> {
+    let mut mass: f64 = weights.iter().sum();
+    let mut left = n;
+    let draw = |&weight: &f64| {
+        let chance = if weight > 0.0 { weight / mass.max(weight) } else { 0.0 };
+        let drawn = Binomial::new(left, chance).map_or(0, |binomial| random.sample(binomial));
+        (left, mass) = (left - drawn, mass - weight);
+        drawn as f64
+    };
+    weights.iter().map(draw).collect()
+}
+
+#[cfg(test)]
+#[test]
+fn a_sample_stands_for_all_the_weight() {
+    let weights: Vec<_> = (0..1000).map(|at| [0.0, 1.0, 2.5, 90.0][at % 4]).collect();
+    let (drawn, step) = sample(&weights, 400.0);
+    let total: f64 = drawn.iter().map(|&at| weights[at as usize].max(step)).sum();
+    assert!(
+        (380..=400).contains(&drawn.len()) && (total - weights.iter().sum::<f64>()).abs() <= step
+    );
+    assert_eq!(sample(&weights, 1000.0).0.len(), 750);
+}

@@ -1,0 +1,221 @@
+//! A guess at the curvature from the products of people's scores (Berndt, Hall, Hall and Hausman,
+//! 1974).
+//!
+//! A [`Chart`] knows only what complete data would say. In a sparse log of a curriculum, hundreds
+//! of directions keep a tiny part of that, and L-BFGS would need a pass to learn each. The products
+//! give them all at once, for the price of about one pass.
+
+use faer::linalg::matmul::matmul;
+use faer::linalg::solvers::{Llt, Solve};
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+use rayon::prelude::*;
+
+use super::{Objective, Point};
+use crate::Result;
+use crate::parameters::{Chart, Sensitivities};
+
+/// The most parameters for which a matrix is held.
+pub const MAX_PRODUCTS: usize = 6000;
+
+/// The sum of the products of scores with themselves, in single precision.
+pub struct Products {
+    sums: Mat<f32>,
+    /// About how many patterns should stand for all.
+    pub(super) sample: usize,
+}
+
+/// The patterns that are enough for a guess at the curvature among `n` parameters.
+pub(super) fn enough(n: usize) -> usize {
+    2000 + 20 * n
+}
+
+impl Products {
+    /// Well above the rounding of the sums, in a chart where complete data would give 1.
+    pub(super) const NOISE: f64 = 1e-5;
+
+    /// The number of parameters.
+    pub(super) fn size(&self) -> usize {
+        self.sums.nrows()
+    }
+
+    /// Adds the scores of some `patterns`, which `write` puts in turn into zeros, a few at a time.
+    pub(super) fn add(
+        &mut self,
+        patterns: &[u32],
+        write: impl Fn(&[u32], &mut [f64]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        const BATCH: usize = 1024;
+        const FEW: usize = 32;
+        const STRIP: usize = 96;
+        let n = self.size();
+        let mut scores = vec![0.0f32; n * BATCH.min(patterns.len())];
+        for batch in patterns.chunks(BATCH) {
+            batch.par_chunks(FEW).zip(scores.par_chunks_mut(FEW * n)).try_for_each(
+                |(few, out)| {
+                    let mut found = vec![0.0; few.len() * n];
+                    write(few, &mut found)?;
+                    // Subnormal products would be slow.
+                    let single = |score: f64| if score.abs() < 1e-9 { 0.0 } else { score as f32 };
+                    out.iter_mut().zip(found).for_each(|(out, score)| *out = single(score));
+                    Ok(())
+                },
+            )?;
+            let scores =
+                MatRef::from_column_major_slice(&scores[..n * batch.len()], n, batch.len());
+            let (mut strips, mut rest) = (Vec::new(), self.sums.as_mut());
+            for first in (0..n).step_by(STRIP) {
+                let strip;
+                (strip, rest) = rest.split_at_col_mut(STRIP.min(n - first));
+                strips.push((first, strip.subrows_mut(first, n - first)));
+            }
+            strips.into_par_iter().with_max_len(1).for_each(|(first, strip)| {
+                let (below, own) = (scores.get(first.., ..), scores.subrows(first, strip.ncols()));
+                matmul(strip, Accum::Add, below, own.transpose(), 1.0, Par::Seq);
+            });
+        }
+        Ok(())
+    }
+
+    fn get(&self, row: usize, column: usize) -> f64 {
+        self.sums[(row.max(column), row.min(column))].into()
+    }
+}
+
+impl Objective<'_> {
+    /// Whether products of scores would save more passes than they cost.
+    pub(super) fn affords_products(&self) -> bool {
+        /// A step from products does the work of about six without.
+        const PASSES: f64 = 3.0;
+        let n = self.space.parameters().len();
+        let is_cheap = |(n_patterns, each): (usize, f64)| {
+            let (people, n) = (n_patterns.min(enough(n)) as f64, n as f64);
+            people * (each + n * n / 40.0) + n * n * (30.0 + n / 15.0) < PASSES * self.data.cost()
+        };
+        n <= MAX_PRODUCTS && self.data.cost_of_scores().is_some_and(is_cheap)
+    }
+
+    /// The products at `point`, from a `sample` of about so many patterns.
+    pub(super) fn products(&self, point: &Point, sample: usize) -> Result<Products> {
+        let sensitivities = self.space.sensitivities(&point.values);
+        let n = point.values.len();
+        let mut products = Products { sums: Mat::zeros(n, n), sample };
+        let cells = self.space.cells(&point.values);
+        self.data.add_scores(&cells, &sensitivities, &mut products, self.control)?;
+        products.add_observed(self.pseudo_counts, &sensitivities);
+        Ok(products)
+    }
+}
+
+impl Products {
+    /// Adds people who were seen in one cell each.
+    fn add_observed(&mut self, counts: &[f64], sensitivities: &Sensitivities) {
+        for (cell, count) in counts.iter().enumerate().filter(|(_, count)| **count > 0.0) {
+            for &(row, one) in sensitivities.of(cell) {
+                for &(column, other) in sensitivities.of(cell) {
+                    self.sums[(row, column)] += (count * one * other) as f32;
+                }
+            }
+        }
+    }
+
+    /// The sums in the coordinates of `chart`, row after row.
+    pub(super) fn in_chart(&self, chart: &Chart) -> Vec<f64> {
+        let (n, pull) = (self.size(), chart.pull());
+        let half: Vec<_> = (0..n)
+            .into_par_iter()
+            .map(|column| pull(&(0..n).map(|row| self.get(row, column)).collect::<Vec<_>>()))
+            .collect();
+        (0..chart.origin.len())
+            .into_par_iter()
+            .flat_map_iter(|row| pull(&half.iter().map(|column| column[row]).collect::<Vec<_>>()))
+            .collect()
+    }
+
+    /// The curvature at the origin of `chart`. A step of one span along any coordinate is taken to
+    /// cost `damping` more (Levenberg, 1944), and more still where the step from `gradient` would
+    /// go further than that.
+    pub(super) fn curvature(
+        &self,
+        chart: &Chart,
+        gradient: &[f64],
+        damping: f64,
+    ) -> Option<Curvature> {
+        const ROUNDS: i32 = 3;
+        let (mut matrix, m) = (self.in_chart(chart), chart.origin.len());
+        for (at, (bend, span)) in chart.bends.iter().zip(&chart.spans).enumerate() {
+            matrix[at * m + at] += bend + damping / (span * span) + Self::NOISE;
+        }
+        let mut round = 0;
+        loop {
+            let factors = MatRef::from_column_major_slice(&matrix, m, m).llt(Side::Lower).ok()?;
+            let (curvature, mut step) = (Curvature(factors), gradient.to_vec());
+            curvature.solve(&mut step);
+            let mut is_near = true;
+            for (at, (step, span)) in step.iter().zip(&chart.spans).enumerate() {
+                if step.abs() > *span {
+                    matrix[at * m + at] += 4f64.powi(round) * damping * step.abs() / span.powi(3);
+                    is_near = false;
+                }
+            }
+            if is_near || round == ROUNDS {
+                return Some(curvature);
+            }
+            round += 1;
+        }
+    }
+}
+
+/// A positive definite guess at how fast the gradient falls.
+pub(super) struct Curvature(Llt<f64>);
+
+impl Curvature {
+    /// Turns a gradient into Newton's step.
+    pub fn solve(&self, gradient: &mut [f64]) {
+        let n = gradient.len();
+        self.0.solve_in_place(MatMut::from_column_major_slice_mut(gradient, n, 1));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::Names;
+    use crate::estimate::{Data, EStep};
+    use crate::model::blim::{Blim, PriorForm};
+    use crate::model::{Model, Spec};
+    use crate::runtime::{Control, random};
+    use crate::structure::Structure;
+
+    #[test]
+    fn products_match_the_gradients_of_single_patterns() {
+        let items = Names::new((0..5).map(|at| at.to_string()).collect()).unwrap();
+        let links = [(0, 1), (0, 2), (2, 3)];
+        let structure = Arc::new(Structure::from_prerequisites(items, &links, false).unwrap());
+        let control = &Control::default();
+        for prior in [PriorForm::Free, PriorForm::SimpleLearning { levels: 3 }] {
+            let model = Model::new(Spec::Blim(Blim::new(structure.clone(), prior))).unwrap();
+            let (design, space) = (model.design(), &model.design().space);
+            let responses = model.simulate_responses(300, 0, 1, control).unwrap();
+            let bind = |weights| Data::new(design, [(0, Arc::new(responses.reweighted(weights)))]);
+            let data = &bind(responses.weights().to_vec()).unwrap();
+            let objective = Objective { space, data, pseudo_counts: &[], control };
+            let point = objective.evaluate(space.draw(true, &mut random(1, 0))).unwrap();
+            let chart = Chart::new(space, &point.values, &point.counts);
+            let n = chart.origin.len();
+            let mut expected = vec![0.0; n * n];
+            for (pattern, weight) in responses.weights().iter().enumerate() {
+                let alone = (0..responses.n_patterns()).map(|at| f64::from(at == pattern));
+                let cells = space.cells(&point.values);
+                let (_, counts) = bind(alone.collect()).unwrap().expect(&cells, control).unwrap();
+                let score = chart.gradient(&chart.origin, &point.values, &counts);
+                for (row, one) in expected.chunks_mut(n).zip(&score) {
+                    crate::add_scaled(row, weight * one, &score);
+                }
+            }
+            let found = objective.products(&point, usize::MAX).unwrap().in_chart(&chart);
+            assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < Products::NOISE));
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Arithmetic that knows nothing of learners.
+
+pub(crate) mod lanes;
+pub(crate) mod partition;
+pub(crate) mod vectors;
