@@ -178,7 +178,7 @@ def test_both_kinds_of_information_agree_for_many_people():
 def test_products_of_scores_show_what_is_not_identified():
     chain = ls.Structure.from_prerequisites([("a", "b"), ("b", "c"), ("c", "d"), ("d", "e")])
     fit = ls.Blim(chain).fit(ls.Blim(chain).simulate(5000, seed=1), bounds={"slip": (0, 0.9)})
-    _, errors = fit._problem.standard_errors(fit.model.values, '"products"', (None, None))
+    _, errors = fit.problem.standard_errors(fit.model.values, '"products"', (None, None))
     table = fit.model.parameters().filter(pl.Series(errors).is_null())
     assert table["item"].to_list() == ["a", "e", *table["item"][2:]] and table.height == 6
 
