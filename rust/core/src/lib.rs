@@ -43,7 +43,6 @@ mod numeric;
 pub mod parameters;
 pub mod runtime;
 pub mod structure;
-pub mod tracing;
 
 pub use error::{Error, Result};
 pub use names::Names;

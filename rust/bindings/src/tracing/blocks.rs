@@ -1,6 +1,6 @@
 //! Independent problems, with the methods of `Problem`.
 
-use learnspace::tracing as core;
+use learnspace::estimate as core;
 use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use learnspace::tracing::chain as core;
+use learnspace::model::tracing::joint as core;
 use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
 

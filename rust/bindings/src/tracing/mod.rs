@@ -4,7 +4,7 @@ pub mod blocks;
 mod chain;
 mod skills;
 
-use learnspace::tracing::Log;
+use learnspace::answers::sequences::Log;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -24,7 +24,7 @@ pub struct Columns<'py> {
 }
 
 impl Columns<'_> {
-    fn log(&self) -> PyResult<Log<'_>> {
+    pub fn log(&self) -> PyResult<Log<'_>> {
         Ok(Log {
             person: self.person.as_slice()?,
             order: self.order.as_slice()?,
@@ -34,6 +34,7 @@ impl Columns<'_> {
             resource: self.resource.as_slice()?,
             group: self.group.as_slice()?,
             weights: self.weights.as_slice()?,
+            origin: &[],
         })
     }
 }
@@ -104,7 +105,7 @@ macro_rules! model_class {
             ) -> PyResult<crate::diagnose::Case> {
                 let log = log.log()?;
                 let history = run.job(py, |control| {
-                    learnspace::diagnose::History::new(self.0.clone(), &log, tagged, control)
+                    learnspace::diagnose::History::new(std::sync::Arc::new(self.0.clone()), &log, tagged, control)
                 })?;
                 Ok(crate::diagnose::Case(Box::new(history)))
             }

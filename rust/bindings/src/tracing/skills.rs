@@ -1,6 +1,6 @@
 //! Knowledge tracing.
 
-use learnspace::tracing::skills::{self as core, Attempt};
+use learnspace::model::tracing::skills::{self as core, Attempt};
 use numpy::PyArray1;
 use pyo3::prelude::*;
 

@@ -7,6 +7,7 @@
 mod distinct;
 mod long;
 mod rows;
+pub mod sequences;
 #[cfg(test)]
 mod tests;
 

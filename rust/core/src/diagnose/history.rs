@@ -13,8 +13,9 @@ use super::predict::{self, SUMS};
 use super::replicate::{check_counts, check_size};
 use super::residuals::Association;
 use super::{Selection, moments, sum_over};
+use crate::answers::sequences::Log;
+use crate::model::tracing::{Forecaster, Forecasts};
 use crate::runtime::{Control, random};
-use crate::tracing::{Forecaster, Forecasts, Log};
 use crate::{Result, add_scaled, error::fail};
 
 /// What a log holds apart from the answers.
@@ -26,6 +27,7 @@ struct Schedule {
     resource: Vec<u32>,
     group: Vec<u32>,
     weights: Vec<f64>,
+    origin: Vec<u32>,
     /// The rows with an answer, by person and time, and where each person's begin.
     answered: Vec<u32>,
     starts: Vec<usize>,
@@ -46,6 +48,7 @@ impl Schedule {
             resource: log.resource.to_vec(),
             group: log.group.to_vec(),
             weights: log.weights.to_vec(),
+            origin: log.origin.to_vec(),
             answered: events.iter().map(|event| event.row).collect(),
             starts: crate::starts(sizes),
             tagged,
@@ -53,8 +56,8 @@ impl Schedule {
     }
 
     fn log<'a>(&'a self, answer: &'a [i8]) -> Log<'a> {
-        let Self { person, order, item, skill, resource, group, weights, .. } = self;
-        Log { person, order, answer, item, skill, resource, group, weights }
+        let Self { person, order, item, skill, resource, group, weights, origin, .. } = self;
+        Log { person, order, answer, item, skill, resource, group, weights, origin }
     }
 
     /// The same with each person as often as their weight says, and the answers to match.
@@ -84,14 +87,18 @@ impl Schedule {
             resource: &gather(&self.resource, &rows),
             group: &gather(&self.group, &people),
             weights: &vec![1.0; people.len()],
+            origin: &rows
+                .iter()
+                .map(|&row| self.origin.get(row).map_or(row as u32, |&at| at))
+                .collect::<Vec<_>>(),
         };
         Ok((Self::new(&log, self.tagged), answer))
     }
 }
 
 /// Answers from people who learn. Each person is a pattern of their own.
-pub struct History<M> {
-    model: M,
+pub struct History {
+    model: Arc<dyn Forecaster>,
     schedule: Arc<Schedule>,
     answer: Vec<i8>,
     forecasts: Forecasts,
@@ -104,15 +111,25 @@ fn require_fixed(selection: &Selection) -> Result<()> {
     Ok(())
 }
 
-impl<M: Forecaster> History<M> {
+impl History {
     /// With `tagged`, rows of the same time may be one answer, so none is a clue to another.
-    pub fn new(model: M, log: &Log, tagged: bool, control: &Control) -> Result<Self> {
+    pub fn new(
+        model: Arc<dyn Forecaster>,
+        log: &Log,
+        tagged: bool,
+        control: &Control,
+    ) -> Result<Self> {
         let forecasts = model.forecasts(log, control)?;
         let schedule = Arc::new(Schedule::new(log, tagged));
         Ok(Self { model, schedule, answer: log.answer.to_vec(), forecasts })
     }
 
-    fn of(model: M, schedule: Arc<Schedule>, answer: Vec<i8>, control: &Control) -> Result<Self> {
+    fn of(
+        model: Arc<dyn Forecaster>,
+        schedule: Arc<Schedule>,
+        answer: Vec<i8>,
+        control: &Control,
+    ) -> Result<Self> {
         let forecasts = model.forecasts(&schedule.log(&answer), control)?;
         Ok(Self { model, schedule, answer, forecasts })
     }
@@ -176,7 +193,7 @@ impl<M: Forecaster> History<M> {
     }
 }
 
-impl<M: Forecaster> Case for History<M> {
+impl Case for History {
     fn n_items(&self) -> usize {
         self.forecasts.categories.len()
     }

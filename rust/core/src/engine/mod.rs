@@ -7,6 +7,7 @@
 //!
 //! [`Listed`] visits a list of the states, and [`Tree`] sums variables out of a [`Graph`].
 
+pub(crate) mod chain;
 mod factors;
 mod graph;
 mod inference;

@@ -3,6 +3,7 @@
 //! A [`Problem`] is a parameter space, a start, and an [`EStep`] that turns cells into a
 //! log-likelihood and expected counts. A new kind of model brings those three and no loop.
 
+pub(crate) mod blocks;
 mod data;
 mod discrepancy;
 mod information;
@@ -14,6 +15,7 @@ mod uncertainty;
 
 use std::sync::Arc;
 
+pub use blocks::Blocks;
 pub(crate) use data::multinomial;
 pub use data::{Data, deal};
 pub use discrepancy::Discrepancy;

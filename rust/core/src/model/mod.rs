@@ -11,6 +11,7 @@ pub mod network;
 mod score;
 mod simulate;
 pub mod store;
+pub mod tracing;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};

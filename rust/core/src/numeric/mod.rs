@@ -1,5 +1,6 @@
 //! Arithmetic that knows nothing of learners.
 
+pub(crate) mod column;
 pub(crate) mod lanes;
 pub(crate) mod partition;
 pub(crate) mod vectors;

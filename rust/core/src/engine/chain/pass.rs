@@ -1,8 +1,8 @@
 //! The forward and backward pass of one learner, in ordinary numbers or in logarithms.
 
 use super::{Chain, Edges, Op};
+use crate::engine::chain::{FLOOR, NEGLIGIBLE};
 use crate::numeric::lanes::Lanes;
-use crate::tracing::{FLOOR, NEGLIGIBLE};
 use crate::{Result, error::fail};
 
 /// The most numbers that one learner's pass may keep.
@@ -10,7 +10,7 @@ const MAX_KEPT: usize = 1 << 26;
 
 /// The cells and each move's weights, in the representation of some lanes.
 #[derive(Clone)]
-pub(super) struct Tables {
+pub(crate) struct Tables {
     cells: Vec<f64>,
     pub weights: Vec<Vec<f64>>,
 }
@@ -28,14 +28,14 @@ impl Tables {
 }
 
 /// Expected counts of cells from answers, and of each move's edges.
-pub(super) struct Counts {
+pub(crate) struct Counts {
     pub cells: Vec<f64>,
     pub edges: Vec<Vec<f64>>,
 }
 
 /// A learner's belief before each op and after the last.
 #[derive(Default)]
-pub(super) struct Pass {
+pub(crate) struct Pass {
     /// Given the answers up to there.
     pub beliefs: Vec<f64>,
     /// `b` before each op and after the last.
@@ -48,7 +48,7 @@ pub(super) struct Pass {
 
 impl Chain {
     /// Refuses a sequence whose pass would not fit in memory.
-    pub(super) fn check_length(&self, ops: &[Op], row: u32) -> Result<()> {
+    pub(crate) fn check_length(&self, ops: &[Op], row: u32) -> Result<()> {
         if ops.len() * self.states.len() > MAX_KEPT {
             fail!(
                 TooLarge,
@@ -62,7 +62,7 @@ impl Chain {
     }
 
     /// Writes the belief after `op`, which sums to 1, and returns the op's probability.
-    pub(super) fn apply<L: Lanes<V = f64>>(
+    pub(crate) fn apply<L: Lanes<V = f64>>(
         &self,
         (lanes, tables): (L, &Tables),
         op: Op,

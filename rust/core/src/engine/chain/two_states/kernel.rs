@@ -13,26 +13,26 @@
 use pulp::Simd;
 
 use super::Step;
+use crate::engine::chain::{FLOOR, NEGLIGIBLE};
 use crate::numeric::lanes::{Lanes, Vectors, Wide, raw, raw_mut};
-use crate::tracing::{FLOOR, NEGLIGIBLE};
 
 const PERIOD: usize = 8;
 
 /// The belief after a change of state.
 #[inline(always)]
-pub(super) fn advance<L: Lanes>(lanes: L, [no, yes]: [L::V; 2], m: [L::V; 4]) -> [L::V; 2] {
+pub(crate) fn advance<L: Lanes>(lanes: L, [no, yes]: [L::V; 2], m: [L::V; 4]) -> [L::V; 2] {
     [lanes.mul_add(no, m[0], lanes.mul(yes, m[2])), lanes.mul_add(no, m[1], lanes.mul(yes, m[3]))]
 }
 
 /// Each state's value times its factor.
 #[inline(always)]
-pub(super) fn weigh<L: Lanes>(lanes: L, [no, yes]: [L::V; 2], by: [L::V; 2]) -> [L::V; 2] {
+pub(crate) fn weigh<L: Lanes>(lanes: L, [no, yes]: [L::V; 2], by: [L::V; 2]) -> [L::V; 2] {
     [lanes.mul(no, by[0]), lanes.mul(yes, by[1])]
 }
 
 /// One step backward: `b` before it, and the counts of its four moves.
 #[inline(always)]
-pub(super) fn retreat<L: Lanes>(
+pub(crate) fn retreat<L: Lanes>(
     lanes: L,
     before: [L::V; 2],
     (m, shows): ([L::V; 4], [L::V; 2]),
@@ -48,14 +48,14 @@ pub(super) fn retreat<L: Lanes>(
 
 /// Adds the counts of one step's moves, and so of its answer.
 #[inline(always)]
-pub(super) fn tally(counts: &mut [f64], step: Step, moved: [f64; 4]) {
+pub(crate) fn tally(counts: &mut [f64], step: Step, moved: [f64; 4]) {
     crate::add_scaled(&mut counts[step.moves as usize..][..4], 1.0, &moved);
     counts[step.shows as usize] += moved[0] + moved[2];
     counts[step.shows as usize + 2] += moved[1] + moved[3];
 }
 
 /// Where the lanes' tables come from, and where their counts go.
-pub(super) trait Source<L: Lanes> {
+pub(crate) trait Source<L: Lanes> {
     fn tables(&self, lanes: L, time: usize) -> ([L::V; 4], [L::V; 2]);
     fn tally(&mut self, lanes: L, time: usize, moved: [L::V; 4]);
 }
@@ -63,7 +63,7 @@ pub(super) trait Source<L: Lanes> {
 /// Runs as many steps as `memory` has places. Returns the weighted log-likelihood and `b` at the
 /// start, or nothing if a lane cannot be trusted.
 #[inline(always)]
-pub(super) fn sweep<L: Lanes>(
+pub(crate) fn sweep<L: Lanes>(
     lanes: L,
     source: &mut impl Source<L>,
     (mut state, weight): ([L::V; 2], L::V),
@@ -107,7 +107,7 @@ pub(super) fn sweep<L: Lanes>(
 }
 
 /// Any steps. Each lane looks up its own cells.
-pub(super) struct Gathered<'a> {
+pub(crate) struct Gathered<'a> {
     pub sequences: &'a [&'a [Step]],
     /// In the lanes' representation.
     pub cells: &'a [f64],
@@ -137,10 +137,10 @@ impl<L: Lanes> Source<L> for Gathered<'_> {
 }
 
 /// For one time, a bit for each lane that may change state, that is wrong, and that is right.
-pub(super) type Masks = [u16; 3];
+pub(crate) type Masks = [u16; 3];
 
 /// Steps with one table of moves and one of answers, which masks switch on and off.
-pub(super) struct Masked<'a, S: Simd> {
+pub(crate) struct Masked<'a, S: Simd> {
     pub masks: &'a [Masks],
     /// The bit of the first lane.
     pub shift: usize,

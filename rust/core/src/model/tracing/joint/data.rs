@@ -6,12 +6,13 @@ use rayon::prelude::*;
 
 use super::pass::{Counts, Pass, Tables};
 use super::{Chain, Design, Model, Op};
+use crate::answers::sequences::{Event, Log};
+use crate::engine::chain::impossible;
 use crate::estimate::{EStep, Problem, Setup};
+use crate::model::tracing::{idle, nothing_to_fit, redraw, total};
 use crate::numeric::lanes::{Lanes, Single};
 use crate::parameters::Constraints;
 use crate::runtime::{Control, Random};
-use crate::tracing::log::Event;
-use crate::tracing::{Log, idle, impossible, nothing_to_fit, redraw, total};
 use crate::{Result, error::fail};
 
 /// The sequences are split into at most this many tasks, however many threads there are.

@@ -1,7 +1,5 @@
 //! An ordered log, and its rows in the order of time.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use rayon::prelude::*;
 
 use crate::{Result, error::fail};
@@ -25,6 +23,8 @@ pub struct Log<'a> {
     pub group: &'a [u32],
     /// Each person's weight.
     pub weights: &'a [f64],
+    /// For a log that repeats rows of another, each row's position there. Else empty.
+    pub origin: &'a [u32],
 }
 
 /// A row's place in time. Ties keep the order of the log.
@@ -42,13 +42,13 @@ impl Event {
 }
 
 /// One entry of a column that may be empty.
-pub(super) fn entry(column: &[u32], at: u32) -> usize {
+pub(crate) fn entry(column: &[u32], at: u32) -> usize {
     column.get(at as usize).map_or(0, |&value| value as usize)
 }
 
 impl Log<'_> {
     /// Refuses columns of unequal length, and rows that are not `valid`.
-    pub(super) fn check(&self, valid: impl Fn(u32) -> bool + Sync) -> Result<()> {
+    pub(crate) fn check(&self, valid: impl Fn(u32) -> bool + Sync) -> Result<()> {
         let n = self.person.len();
         let optional = [self.order.len(), self.item.len(), self.skill.len(), self.resource.len()];
         if self.answer.len() != n || optional.iter().any(|&len| len != 0 && len != n) {
@@ -79,28 +79,11 @@ impl Log<'_> {
     }
 
     /// The rows of each of `n` skills.
-    pub(super) fn rows_by_skill(&self, n: usize) -> Vec<Vec<u32>> {
+    pub(crate) fn rows_by_skill(&self, n: usize) -> Vec<Vec<u32>> {
         let (mut sizes, all) = (vec![0; n], 0..self.person.len() as u32);
         all.clone().for_each(|row| sizes[entry(self.skill, row)] += 1);
         let mut rows: Vec<_> = sizes.into_iter().map(Vec::with_capacity).collect();
         all.for_each(|row| rows[entry(self.skill, row)].push(row));
         rows
-    }
-}
-
-/// Numbers that many threads fill in, each at positions of its own.
-pub(super) struct Column(Vec<AtomicU64>);
-
-impl Column {
-    pub fn zeros(n: usize) -> Self {
-        Self((0..n).into_par_iter().map(|_| AtomicU64::new(0)).collect())
-    }
-
-    pub fn set(&self, at: usize, value: f64) {
-        self.0[at].store(value.to_bits(), Relaxed);
-    }
-
-    pub fn finish(self) -> Vec<f64> {
-        self.0.into_iter().map(|bits| f64::from_bits(bits.into_inner())).collect()
     }
 }

@@ -6,10 +6,10 @@
 use pulp::{Simd, WithSimd};
 
 use super::kernel::{Gathered, Masked, Masks, advance, retreat, sweep, tally, weigh};
-use super::{Spec, Step};
+use super::{Layout, Step};
 use crate::Result;
+use crate::engine::chain::impossible;
 use crate::numeric::lanes::{ARCH, Lanes, Scratch, Single, Wide, raw, raw_mut};
-use crate::tracing::impossible;
 
 /// The tails in one batch, which is as many as a mask has bits.
 const WIDTH: usize = 16;
@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 16;
 
 /// One learner's steps on one skill, or those of several who are alike.
 #[derive(Clone, Copy)]
-pub(super) struct Sequence<'a> {
+pub(crate) struct Sequence<'a> {
     pub group: usize,
     pub steps: &'a [Step],
     pub weight: f64,
@@ -41,7 +41,7 @@ struct Tail {
 }
 
 #[derive(Clone)]
-pub(super) struct Part {
+pub(crate) struct Part {
     steps: Vec<Step>,
     n_groups: usize,
     /// A parent and a step for each node after the roots, of which each group has one.
@@ -53,10 +53,10 @@ pub(super) struct Part {
 
 impl Part {
     /// From distinct sequences, sorted by group and steps.
-    pub fn new(spec: &Spec, skill: usize, sequences: &[Sequence]) -> Self {
+    pub fn new(layout: Layout, sequences: &[Sequence]) -> Self {
         let mut part = Self {
             steps: Vec::with_capacity(sequences.iter().map(|own| own.steps.len()).sum()),
-            n_groups: spec.n_groups(),
+            n_groups: layout.groups,
             nodes: Vec::new(),
             tails: Vec::with_capacity(sequences.len()),
             plain: None,
@@ -65,8 +65,8 @@ impl Part {
             part.branch(alike, alike[0].group, 0);
         }
         part.tails.sort_by_key(|tail| std::cmp::Reverse(tail.span.len() - tail.depth));
-        if spec.n_resources() == 1 && spec.n_problems(skill) == 1 {
-            part.plain = Some((spec.moves(0) as usize, part.masks(spec)));
+        if layout.resources == 1 && layout.problems == 1 {
+            part.plain = Some((layout.moves(0) as usize, part.masks(layout)));
         }
         part
     }
@@ -90,8 +90,8 @@ impl Part {
         &self.steps[tail.span.start + tail.depth..tail.span.end]
     }
 
-    fn masks(&self, spec: &Spec) -> Vec<Masks> {
-        let (mut masks, wrong, right) = (Vec::new(), spec.shows(0, 0), spec.shows(0, 1));
+    fn masks(&self, layout: Layout) -> Vec<Masks> {
+        let (mut masks, wrong, right) = (Vec::new(), layout.shows(0, 0), layout.shows(0, 1));
         for batch in self.tails.chunks(WIDTH) {
             let first = masks.len();
             masks.resize(first + self.rest(&batch[0]).len(), [0; 3]);
@@ -139,7 +139,7 @@ impl Part {
         let cells: Vec<_> = cells.iter().map(|&cell| lanes.of(cell)).collect();
         let (mut sum, mut counts, mut scratch) = (0.0, vec![0.0; cells.len()], Scratch::new());
         for tail in self.tails.iter().filter(|tail| tail.weight > 0.0) {
-            let (steps, first) = (&self.steps[tail.span.clone()], Spec::initial(tail.group));
+            let (steps, first) = (&self.steps[tail.span.clone()], Layout::initial(tail.group));
             let mut source = Gathered { sequences: &[steps], cells: &cells, counts: &mut counts };
             let start = ([cells[first], cells[first + 1]], lanes.of(tail.weight));
             let (own, back) = sweep(lanes, &mut source, start, scratch.get(steps.len()))
@@ -165,7 +165,7 @@ impl WithSimd for Pass<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
         let (Self { part, cells }, one) = (self, Single::<false>);
-        let root = |group| [cells[Spec::initial(group)], cells[Spec::initial(group) + 1]];
+        let root = |group| [cells[Layout::initial(group)], cells[Layout::initial(group) + 1]];
         let mut states: Vec<_> = (0..part.n_groups).map(root).collect();
         for &(parent, step) in &part.nodes {
             let (moves, shows) = step.tables(cells);
@@ -181,7 +181,7 @@ impl WithSimd for Pass<'_> {
         }
         for group in 0..part.n_groups {
             let there = weigh(one, states[group], backs[group]);
-            counts[Spec::initial(group)..][..2].copy_from_slice(&there);
+            counts[Layout::initial(group)..][..2].copy_from_slice(&there);
         }
         Some((sum, counts))
     }

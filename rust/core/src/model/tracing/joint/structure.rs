@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Chain, Design, Edges, Item, Spec, check_size};
 use crate::Result;
+use crate::model::tracing::{add_errors, add_pair};
 use crate::parameters::{Label, Space};
 use crate::structure::{Structure, sets};
-use crate::tracing::{add_errors, add_pair};
 
 /// A structure with a slip, a guess and a rate of learning for each item.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,7 +1,8 @@
 //! The one thing that the checks need of a model of learning: each answer's chances beforehand.
 
-use super::Log;
-use super::log::entry;
+use crate::answers::sequences::{Log, entry};
+use std::sync::Arc;
+
 use crate::Result;
 use crate::runtime::Control;
 
@@ -9,10 +10,12 @@ use crate::runtime::Control;
 pub struct Forecasts {
     /// The number of categories of each item. In knowledge tracing the items are the skills.
     pub categories: Vec<usize>,
-    pub(super) items: Vec<u32>,
+    /// Each row's item. If empty, there is one item.
+    pub items: Vec<u32>,
     /// `width` numbers for each row, of which an item with fewer categories uses the first.
-    pub(super) chances: Vec<f64>,
-    pub(super) width: usize,
+    pub chances: Vec<f64>,
+    /// The most categories of any item.
+    pub width: usize,
 }
 
 impl Forecasts {
@@ -27,8 +30,9 @@ impl Forecasts {
     }
 }
 
-/// A model of an ordered log.
-pub trait Forecaster: Clone + Send + Sync + 'static {
+/// A model of an ordered log. One that reads further columns holds them itself, and finds each
+/// row's entry through the log's `origin`.
+pub trait Forecaster: Send + Sync {
     /// Rows of the same time are taken in the order of the log, so the chances of the given answers
     /// multiply to the likelihood.
     fn forecasts(&self, log: &Log, control: &Control) -> Result<Forecasts>;
@@ -37,5 +41,5 @@ pub trait Forecaster: Clone + Send + Sync + 'static {
     fn answers(&self, log: &Log, seed: u64) -> Result<Vec<i8>>;
 
     /// The same model at other values.
-    fn at(&self, values: Vec<f64>) -> Result<Self>;
+    fn at(&self, values: Vec<f64>) -> Result<Arc<dyn Forecaster>>;
 }

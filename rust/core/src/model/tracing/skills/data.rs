@@ -6,12 +6,12 @@ use rayon::prelude::*;
 
 use super::part::{Part, Sequence};
 use super::{Design, Model, Spec, Step};
+use crate::answers::sequences::{Event, Log, entry};
+use crate::estimate::blocks::{Block, Blocks};
 use crate::estimate::{EStep, Problem, Setup};
+use crate::model::tracing::{idle, nothing_to_fit, redraw, total};
 use crate::parameters::{Constraints, Space};
 use crate::runtime::{Control, Random};
-use crate::tracing::blocks::{Block, Blocks};
-use crate::tracing::log::{Event, entry};
-use crate::tracing::{Log, idle, nothing_to_fit, redraw, total};
 use crate::{Partition, Result, error::fail};
 
 /// A part takes sequences until it has this many steps.
@@ -59,7 +59,9 @@ fn parts(spec: &Spec, skill: usize, log: &Log, rows: &[u32]) -> Vec<Part> {
             size = 0;
         }
     }
-    cuts.par_windows(2).map(|cut| Part::new(spec, skill, &sequences[cut[0]..cut[1]])).collect()
+    cuts.par_windows(2)
+        .map(|cut| Part::new(spec.layout(skill), &sequences[cut[0]..cut[1]]))
+        .collect()
 }
 
 impl Data {

@@ -17,7 +17,7 @@ const MOST: usize = 30;
 const BUDGET: f64 = 1e5;
 
 /// One independent problem, and the positions of its parameters and cells in the whole.
-pub(super) struct Block {
+pub(crate) struct Block {
     pub problem: Problem,
     pub parameters: Vec<usize>,
     pub cells: Vec<usize>,
@@ -46,7 +46,7 @@ impl Block {
 }
 
 /// Blocks that together hold every parameter once. The methods are those of a [`Problem`].
-pub struct Blocks(pub(super) Vec<Block>);
+pub struct Blocks(pub(crate) Vec<Block>);
 
 /// Puts each block's values at its positions.
 fn merge<'a, T: Copy>(parts: impl Iterator<Item = (&'a Vec<usize>, Vec<T>)>) -> Vec<T> {

@@ -5,8 +5,6 @@
 
 mod data;
 mod filter;
-mod kernel;
-mod part;
 #[cfg(test)]
 mod tests;
 
@@ -17,8 +15,9 @@ use serde::{Deserialize, Serialize};
 pub use data::Data;
 pub use filter::{Attempt, Predictions};
 
-use super::log::entry;
-use super::{Log, add_errors, add_pair};
+use super::{add_errors, add_pair};
+use crate::answers::sequences::{Log, entry};
+use crate::engine::chain::two_states::{Layout, Step, kernel, part};
 use crate::model::store::{self, Saved};
 use crate::parameters::{Label, Space};
 use crate::{Names, Result, error::fail};
@@ -54,28 +53,6 @@ enum Stored<S> {
     KnowledgeTracing(S),
 }
 
-/// A change of state and then an answer, as positions among one skill's cells.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Step {
-    /// The first of four cells: from unmastered to either state, then from mastered.
-    moves: u32,
-    /// The chance of the answer without mastery. That with mastery is two cells on.
-    shows: u32,
-}
-
-impl Step {
-    /// Constant cells that change nothing, with which every skill's cells begin.
-    const NONE: Self = Self { moves: 0, shows: 4 };
-    const CONSTANTS: usize = 8;
-
-    #[inline(always)]
-    fn tables(self, cells: &[f64]) -> ([f64; 4], [f64; 2]) {
-        let (moves, shows) =
-            (&cells[self.moves as usize..][..4], &cells[self.shows as usize..][..3]);
-        ([moves[0], moves[1], moves[2], moves[3]], [shows[0], shows[2]])
-    }
-}
-
 impl Spec {
     fn n_groups(&self) -> usize {
         self.groups.len().max(1)
@@ -89,17 +66,20 @@ impl Spec {
         self.problems.get(skill).map_or(1, |own| own.len().max(1))
     }
 
-    fn initial(group: usize) -> usize {
-        Step::CONSTANTS + 2 * group
+    fn layout(&self, skill: usize) -> Layout {
+        Layout {
+            groups: self.n_groups(),
+            resources: self.n_resources(),
+            problems: self.n_problems(skill),
+        }
     }
 
     fn moves(&self, resource: usize) -> u32 {
-        (Self::initial(self.n_groups()) + 4 * resource) as u32
+        self.layout(0).moves(resource)
     }
 
     fn shows(&self, problem: usize, answer: i8) -> u32 {
-        let table = self.moves(self.n_resources() + problem);
-        if answer < 0 { Step::NONE.shows } else { table + answer as u32 }
+        self.layout(0).shows(problem, answer)
     }
 
     /// Adds one skill's parameters and cells, and returns the parameters' starting values.

@@ -3,11 +3,13 @@
 use rayon::prelude::*;
 
 use super::kernel::{advance, retreat, weigh};
-use super::{Model, Spec, Step};
+use super::{Layout, Model, Step};
+use crate::answers::sequences::{Event, Log, entry};
+use crate::engine::chain::{FLOOR, impossible};
+use crate::model::tracing::{Forecaster, Forecasts, impossible_answer};
+use crate::numeric::column::Column;
 use crate::numeric::lanes::{Lanes, Single};
 use crate::runtime::{Control, draw, random};
-use crate::tracing::log::{Column, Event, entry};
-use crate::tracing::{FLOOR, Forecaster, Forecasts, Log, impossible, impossible_answer};
 use crate::{Result, error::fail};
 
 /// One row of a log, by positions in the model.
@@ -71,7 +73,7 @@ impl Path {
         (group, steps): (usize, &[Step]),
         smooth: bool,
     ) -> Option<()> {
-        let mut state = [cells[Spec::initial(group)], cells[Spec::initial(group) + 1]];
+        let mut state = [cells[Layout::initial(group)], cells[Layout::initial(group) + 1]];
         self.before.clear();
         for step in steps {
             let (moves, shows) = step.tables(cells);
@@ -168,7 +170,7 @@ impl Model {
         spec.check(log)?;
         let found = Column::zeros(log.weights.len() * n);
         for person in 0..log.weights.len() {
-            let cell = Spec::initial(entry(log.group, person as u32)) + 1;
+            let cell = Layout::initial(entry(log.group, person as u32)) + 1;
             (0..n).for_each(|skill| found.set(person * n + skill, self.cells(skill)[cell]));
         }
         self.walk(log, false, control, |skill, events, path| {
@@ -186,7 +188,7 @@ impl Model {
         if !self.spec().holds(attempt) {
             fail!(Model, "{attempt:?} names something that the model lacks");
         }
-        let initial = &self.cells(attempt.skill)[Spec::initial(attempt.group)..];
+        let initial = &self.cells(attempt.skill)[Layout::initial(attempt.group)..];
         Ok(state.unwrap_or_else(|| [initial[0].ln(), initial[1].ln()]))
     }
 
@@ -217,7 +219,7 @@ impl Model {
             let (cells, mut random) = (self.cells(skill), random(seed, skill as u64));
             let mut pick = |first: usize| draw(cells[first..][..2].iter().copied(), &mut random);
             for own in log.events(rows.into_iter()).chunk_by(Event::same_person) {
-                let mut state = pick(Spec::initial(entry(log.group, own[0].person)));
+                let mut state = pick(Layout::initial(entry(log.group, own[0].person)));
                 for &Event { row, .. } in own {
                     let answer = pick(spec.shows(entry(log.item, row), 0) as usize + 2 * state);
                     (answers[row as usize], states[row as usize]) = (answer as i8, state as u32);
@@ -250,7 +252,7 @@ impl Forecaster for Model {
         Ok(self.simulate(log, seed)?.0)
     }
 
-    fn at(&self, values: Vec<f64>) -> Result<Self> {
-        self.with_values(values)
+    fn at(&self, values: Vec<f64>) -> Result<std::sync::Arc<dyn Forecaster>> {
+        Ok(std::sync::Arc::new(self.with_values(values)?))
     }
 }

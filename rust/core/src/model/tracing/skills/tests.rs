@@ -29,6 +29,7 @@ fn trie_and_lanes_match_whole_sequences_in_logarithms() {
         let log = Log {
             person: &column(n, people),
             order: &[],
+            origin: &[],
             answer: &answer,
             item: &column(n, kinds),
             skill: &[],

@@ -4,10 +4,12 @@ use rayon::prelude::*;
 
 use super::pass::{Pass, Tables};
 use super::{Chain, Model, Op, Slice};
+use crate::answers::sequences::{Event, Log, entry};
+use crate::engine::chain::impossible;
+use crate::model::tracing::impossible_answer;
+use crate::numeric::column::Column;
 use crate::numeric::lanes::{Lanes, Single};
 use crate::runtime::{Control, draw, random};
-use crate::tracing::log::{Column, Event, entry};
-use crate::tracing::{Log, impossible, impossible_answer};
 use crate::{Result, add_scaled, error::fail};
 
 /// What a log says of each row and each slice.

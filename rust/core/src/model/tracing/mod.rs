@@ -1,29 +1,20 @@
 //! Learning over time: hidden Markov models of a learner who changes between answers.
 //!
-//! [`skills`] traces each skill by itself, with two states. [`chain`] follows one joint state out
-//! of a list, which serves dynamic networks and knowledge structures. Both read a [`Log`], and
+//! [`skills`] traces each skill by itself, with two states. [`joint`] follows one joint state out
+//! of a list, which serves dynamic networks and knowledge structures. Both read an ordered log, and
 //! both are fitted by the optimiser in [`crate::estimate`].
 
-mod blocks;
-pub mod chain;
 mod forecast;
-mod log;
+pub mod joint;
 pub mod skills;
 
-pub use blocks::Blocks;
 pub use forecast::{Forecaster, Forecasts};
-pub use log::Log;
 
 use crate::estimate::EStep;
 use crate::model::blim::INFORMATIVE_GAP;
 use crate::parameters::{Chance, Label, Space};
 use crate::runtime::{Control, Random};
 use crate::{Error, Result};
-
-/// A state's share of a belief is kept above this, so that later answers can still revive it.
-const FLOOR: f64 = 1e-150;
-/// If more of the posterior than this comes from the floor, the work is done again in logarithms.
-const NEGLIGIBLE: f64 = 1e-14;
 
 /// Adds the cells `1 - chance` and `chance`, and returns the first.
 fn add_pair(space: &mut Space, chance: Chance) -> usize {
@@ -71,13 +62,6 @@ fn total(parts: Vec<(f64, Vec<f64>)>, n_cells: usize) -> (f64, Vec<f64>) {
 
 fn nothing_to_fit() -> Error {
     Error::Data("there is nothing to fit: nobody with a positive weight gave an answer".into())
-}
-
-fn impossible(row: u32) -> Error {
-    Error::Data(format!(
-        "the answers of the learner in row {row} (counted from 0) have probability zero under \
-         this model: a rate of exactly 0 or 1 rules them out"
-    ))
 }
 
 fn impossible_answer() -> Error {

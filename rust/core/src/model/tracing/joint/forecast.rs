@@ -4,10 +4,12 @@ use rayon::prelude::*;
 
 use super::pass::{Pass, Tables};
 use super::{Chain, Model, Op};
+use crate::answers::sequences::{Event, Log, entry};
+use crate::engine::chain::impossible;
+use crate::model::tracing::{Forecaster, Forecasts};
+use crate::numeric::column::Column;
 use crate::numeric::lanes::{Lanes, Single};
 use crate::runtime::Control;
-use crate::tracing::log::{Column, Event, entry};
-use crate::tracing::{Forecaster, Forecasts, Log, impossible};
 use crate::{Result, add_scaled};
 
 impl Model {
@@ -77,7 +79,7 @@ impl Forecaster for Model {
         Ok(self.simulate(log, seed)?.0)
     }
 
-    fn at(&self, values: Vec<f64>) -> Result<Self> {
-        self.with_values(values)
+    fn at(&self, values: Vec<f64>) -> Result<std::sync::Arc<dyn Forecaster>> {
+        Ok(std::sync::Arc::new(self.with_values(values)?))
     }
 }
