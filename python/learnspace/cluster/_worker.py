@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from .. import _core
-from ..data.frames import Frame, joined, refuse_first, to_frame
+from ..data.frames import Frame, column_names, joined, refuse_first, to_frame
 from ..data.log import Roles
+from ..data.people import column_list
 from ..data.responses import Responses
 from ..files._text import naming
 from ..files.responses import open_answers, request_of
@@ -60,7 +62,9 @@ def load(partition: Frame, at: int, options: Options, threads: int | None) -> Sh
         if "item" not in options:
             return Share(Responses(partition, **options, threads=threads))
         options = {"person": "person", "correct": "correct"} | options
-        frame = to_frame(partition, [options[role] for role in Roles._fields if options.get(role)])
+        roles = Roles(**{role: options[role] for role in Roles._fields if role in options})
+        further = [column_list(name, options.get(name)) for name in ("covariates", "keep")]
+        frame = to_frame(partition, roles.columns(column_names(partition), chain(*further)))
         people = frame[options["person"]]
         refuse_first(people, people.is_null(), "a value in every row")
         return Rows(
@@ -104,8 +108,7 @@ def assemble(pieces: list[Rows], threads: int | None) -> Share:
 def facts(share: Share) -> Facts:
     """A share's items, groups and size."""
     own = share.responses
-    is_named = own.is_log or own._columns.person is not None
-    return Facts(own.levels, own.groups, own.n_people, own.n_patterns, is_named)
+    return Facts(own.levels, own.groups, own.n_people, own.n_patterns, own.has_names)
 
 
 class Bound:

@@ -16,6 +16,7 @@ import polars as pl
 from .. import _core
 from ..data.frames import is_frame, joined
 from ..data.names import names_of, quoted
+from ..data.people import About, People
 from ..data.responses import Part
 from ..errors import DataError, LearnspaceError, ModelError
 from ..files._table import paths_of
@@ -28,6 +29,7 @@ Future = Any
 #: The seconds for which a cluster may have no worker before work on it is given up.
 PATIENCE = 120.0
 MAX_DEFAULT_SHARES = 64
+_ONE_MACHINE = ("covariates", "sampling_weight", "replicate_weights")
 
 
 def _distributed() -> Any:
@@ -124,6 +126,8 @@ class Partitioned(Distributed):
         threads: int | None = None,
         **options: Any,
     ) -> None:
+        if refused := [name for name in _ONE_MACHINE if options.get(name)]:
+            raise DataError(f"{refused[0]} needs the answers on one machine; use Responses")
         self._cluster = cluster = Cluster(client)
         listed = _listed(partitions, cluster.client)
         options |= {"items": None if items is None else names_of(items), "person": person}
@@ -152,7 +156,7 @@ class Partitioned(Distributed):
         self._start(levels, options.get("dont_know"), threads)
         filled = [share for share, one in zip(loaded, facts, strict=True) if one.n_people]
         self._shares, self._facts = filled or loaded[:1], facts
-        self._n_people = sum(one.n_people for one in facts)
+        self._people, self._about = People(sum(one.n_people for one in facts)), About()
 
     @property
     def is_log(self) -> bool:

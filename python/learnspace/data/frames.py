@@ -70,11 +70,23 @@ def column_names(frame: Frame) -> list[str]:
     return names_of(frame.columns) if is_frame(frame) else []
 
 
-def _series(name: str, values: Any) -> pl.Series:
+def _from_array(name: str, values: Any) -> pl.Series:
+    """A copy, because polars would share memory that the caller may write to."""
+    is_masked = isinstance(values, np.ma.MaskedArray)
+    array = np.ma.filled(values.astype(float), np.nan) if is_masked else np.array(values)
+    if array.ndim != 1:
+        raise DataError(f"column {name!r} must have a value a row, got the shape {array.shape}")
+    if array.dtype.kind in "Mm" and np.datetime_data(array.dtype)[0] not in ("ms", "us", "ns"):
+        array = array.astype(f"{array.dtype.kind}8[us]")
+    return pl.Series(name, array)
+
+
+def series_of(name: str, values: Any) -> pl.Series:
+    """One column of any table."""
     if isinstance(values, pl.Series):
         return values.alias(name)
-    if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "biufM":
-        return pl.Series(name, np.asarray(values))
+    if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "biufMm":
+        return _from_array(name, values)
     if hasattr(values, "iloc"):
         values = values.to_numpy(dtype=object, na_value=None).tolist()
     if isinstance(values, str | Mapping | Set) or not isinstance(values, Iterable):
@@ -82,6 +94,12 @@ def _series(name: str, values: Any) -> pl.Series:
     values = list(values)
     if len(kinds := set(map(type, values)) - {type(None)}) == 1 and kinds <= {str, int, bool}:
         return pl.Series(name, values, strict=False)
+    if odd := [kind for kind in kinds if issubclass(kind, list | tuple | Set | dict | np.ndarray)]:
+        raise DataError(f"column {name!r} must have one value a row, got a {odd[0].__name__}")
+    # Polars gives a whole column the type of a numpy number that comes first.
+    values = [
+        value.item() if isinstance(value, np.number | np.bool_) else value for value in values
+    ]
     values = [None if str(value) == "<NA>" or value != value else value for value in values]
     if len({isinstance(value, str) for value in values if value is not None}) > 1:
         plain = (int(value) if isinstance(value, bool) else value for value in values)
@@ -143,7 +161,7 @@ def to_frame(
         if isinstance(frame, pl.DataFrame):
             return frame if columns == present else pl.DataFrame([frame[name] for name in columns])
         keys = dict(zip(present, frame, strict=True))
-        series = [_series(name, frame[keys[name]]) for name in columns]
+        series = [series_of(name, frame[keys[name]]) for name in columns]
         if len({len(column) for column in series}) > 1:
             raise DataError("the columns have different lengths")
         return pl.DataFrame(series)
@@ -186,6 +204,8 @@ def refuse_gaps(column: pl.Series, expected: str = "a value in every row") -> No
 def labels_of(column: pl.Series) -> pl.Series:
     """A column of names as text, without gaps."""
     refuse_gaps(column, "a name")
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        refuse_first(column, column.is_not_null(), "a name")
     if column.dtype.is_float() and len(column):
         distinct = column.unique()
         return column.replace_strict(distinct, pl.Series(names_of(distinct.to_numpy())))

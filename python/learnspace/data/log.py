@@ -1,6 +1,7 @@
 """A log with a row an answer, with its people and items numbered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..errors import DataError
 from .frames import (
     BATCH_CELLS,
     Frame,
+    column_names,
     compacted,
     is_lazy,
     labels_of,
@@ -18,8 +20,14 @@ from .frames import (
     refuse_gaps,
     to_frame,
 )
+from .names import Labels, Numbers
+from .people import Rows
+from .times import Times, read_times
 
-Numbers = NDArray[np.uint32]
+__all__ = ["Log", "Numbers", "Roles", "number"]
+
+#: Columns that a model may read under these names, and that a log therefore keeps.
+KEPT = ("time", "grade", "practice")
 
 
 class Roles(NamedTuple):
@@ -28,11 +36,29 @@ class Roles(NamedTuple):
     person: str
     item: str
     correct: str
-    order: str | None
-    instance: str | None
-    skill: str | None
-    weight: str | None
-    group: str | None
+    order: str | None = None
+    instance: str | None = None
+    skill: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+
+    def among(self, columns: Sequence[str]) -> Roles:
+        """With each column that was not named taken by its usual name, if it is there."""
+        usual = {
+            role: role
+            for role in ("order", "instance", "skill")
+            if getattr(self, role) is None and role in columns and role not in self
+        }
+        roles = self._replace(**usual)
+        if roles.item == "item" and "item" not in columns and roles.skill is not None:
+            return roles._replace(item=roles.skill)
+        return roles
+
+    def columns(self, present: Sequence[str], keep: Iterable[str]) -> list[str]:
+        """All that a log keeps of a table with the `present` columns."""
+        usual = (name for name in KEPT if name in present)
+        return [name for name in (*self.among(present), *keep, *usual) if name is not None]
 
 
 def _by_slices[Scalar: np.generic](
@@ -83,24 +109,61 @@ def number(column: pl.Series) -> tuple[pl.Series, Numbers]:
 class Log:
     """The columns of a log that have a role, in the caller's row order.
 
-    From a lazy table, `frame` keeps text as categoricals, and integers in their smallest type.
+    `frame` also has the columns to `keep`, and those of `KEPT` that there are. From a lazy table,
+    it keeps text as categoricals, and integers in their smallest type.
     """
 
-    def __init__(self, frame: Frame, roles: Roles) -> None:
-        self.roles = roles
-        columns = [name for name in roles if name is not None]
-        labels = [name for name in columns if name != roles.order]
+    def __init__(
+        self, frame: Frame, roles: Roles, keep: Sequence[str] = (), date_format: str | None = None
+    ) -> None:
+        present = column_names(frame)
+        self.roles = roles = roles.among(present)
+        self._date_format, self._labels = date_format, dict[str, Labels]()
+        columns = roles.columns(present, keep)
+        labels = [name for name in columns if name not in (roles.order, roles.time, "time")]
         self.frame = (
             compacted(frame, columns, labels) if is_lazy(frame) else to_frame(frame, columns)
         )
         self.people, self.person = number(self.frame[roles.person])
         if is_lazy(frame) and self.people.dtype.is_signed_integer():
             self.people = self.people.cast(pl.Int64)
-        items, self.item = number(self.frame[roles.item])
-        self.items: list[str] = labels_of(items).to_list()
+        self.items, self.item = self.labels(roles.item)
         self.answers: NDArray[np.int8]
         #: The rows that only tag an earlier row's answer with one more skill, if there are any.
         self.is_tag: NDArray[np.bool_] | None = None
+
+    def column(self, name: str) -> pl.Series:
+        """A column that has a role or was kept."""
+        if name not in self.frame:
+            raise DataError(
+                f"these responses did not keep the column {name!r}; pass the frame itself, or "
+                f"Responses.from_long(..., keep=[{name!r}])"
+            )
+        return self.frame[name]
+
+    def labels(self, name: str) -> Labels:
+        """A column of names, numbered by first appearance. That is done once for each."""
+        if name not in self._labels:
+            names, codes = number(self.column(name))
+            self._labels[name] = Labels(labels_of(names).to_list(), codes)
+        return self._labels[name]
+
+    @property
+    def skills(self) -> Labels:
+        """Each row's skill, or its item if the log has no skills."""
+        return self.labels(self.roles.skill or self.roles.item)
+
+    @cached_property
+    def order(self) -> NDArray[np.int64] | None:
+        """Integers that sort each person's rows: by `order`, or else by a `time` that was named."""
+        name = self.roles.order or self.roles.time
+        return None if name is None else read_times(self.frame[name], self._date_format).order
+
+    @cached_property
+    def times(self) -> Times | None:
+        """When each answer was given, by the column that was named or is called "time"."""
+        name = self.roles.time or "time"
+        return read_times(self.frame[name], self._date_format) if name in self.frame else None
 
     def set_answers(self, answers: NDArray[np.int8]) -> None:
         """Keeps each row's category, and refuses rows that would count one answer twice."""
@@ -108,6 +171,9 @@ class Log:
         if roles.order is None:
             return
         refuse_gaps(self.frame[roles.order])
+        # Without items, nothing tells a duplicate from a tie.
+        if roles.item == roles.skill:
+            return
         keys = {"person": self.person, "item": self.item, "order": self.frame[roles.order]}
         if roles.instance is not None:
             keys["instance"] = self.frame[roles.instance]
@@ -137,12 +203,13 @@ class Log:
         self.is_tag = np.zeros(len(answers), dtype=bool)
         self.is_tag[rows.filter(pl.col("row") != pl.col("first"))["row"].to_numpy()] = True
 
-    def of_people(self, name: str | None) -> pl.Series | None:
+    @cached_property
+    def _is_first(self) -> pl.Series:
+        return pl.Series(self.person).is_first_distinct()
+
+    def by_person(self, column: pl.Series) -> pl.Series:
         """Each person's value in a column that must be the same in all their rows."""
-        if name is None:
-            return None
-        column = self.frame[name]
-        firsts = column.filter(pl.Series(self.person).is_first_distinct())
+        firsts = column.filter(self._is_first)
         refuse_first(
             column,
             column.ne_missing(firsts.gather(self.person)),
@@ -150,19 +217,29 @@ class Log:
         )
         return firsts
 
-    def answers_of(
-        self, people: NDArray[np.intp] | None
-    ) -> tuple[int, Numbers, Numbers, NDArray[np.int8]]:
-        """The answers of some people or of all, each once, as the core takes them."""
-        answers = (
-            self.answers
-            if self.is_tag is None
-            else np.where(self.is_tag, np.int8(-1), self.answers)
-        )
+    def of_people(self, name: str | None) -> pl.Series | None:
+        """`by_person` of a column, if one is named."""
+        return None if name is None else self.by_person(self.column(name))
+
+    @cached_property
+    def _runs(self) -> tuple[Rows, Rows]:
+        """The rows sorted by person, and where each person's begin."""
+        sizes = np.bincount(self.person, minlength=len(self.people))
+        return np.argsort(self.person, kind="stable"), np.concatenate([[0], np.cumsum(sizes)])
+
+    def rows_of(self, people: Rows) -> Rows:
+        """The rows of some people in the log's order, in time that grows with those rows alone."""
+        rows, starts = self._runs
+        sizes = starts[people + 1] - starts[people]
+        shifts = np.repeat(starts[people] - (np.cumsum(sizes) - sizes), sizes)
+        return np.sort(rows[np.arange(len(shifts)) + shifts])
+
+    def answers_of(self, people: Rows | None) -> tuple[int, Numbers, Numbers, NDArray[np.int8]]:
+        """The answers of some people, in rising order, or of all. Each is there once."""
+        rows = slice(None) if people is None else self.rows_of(people)
+        person, item, answers = self.person[rows], self.item[rows], self.answers[rows]
+        if self.is_tag is not None:
+            answers = np.where(self.is_tag[rows], np.int8(-1), answers)
         if people is None:
-            return len(self.people), self.person, self.item, answers
-        places = np.full(len(self.people), len(people), dtype=np.uint32)
-        places[people] = np.arange(len(people))
-        person = places[self.person]
-        own = person < len(people)
-        return len(people), person[own], self.item[own], answers[own]
+            return len(self.people), person, item, answers
+        return len(people), np.searchsorted(people, person).astype(np.uint32), item, answers

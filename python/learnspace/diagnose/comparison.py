@@ -1,10 +1,9 @@
 """Rival fits, compared by information criteria and on people that they were not fitted to."""
 
-import copy
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,22 +33,6 @@ class CrossValidation:
     folds: pl.DataFrame
 
 
-def _reweighted(responses: Responses, weights: Floats) -> Responses:
-    other = copy.copy(responses)
-    other._weights = weights
-    if responses.log is not None:
-        vars(other).pop("parts", None)
-        return other
-    other.parts = [
-        replace(
-            part,
-            core=_core.reweighted(part.core, weights if part.rows is None else weights[part.rows]),
-        )
-        for part in responses.parts
-    ]
-    return other
-
-
 def _n_answers(responses: Responses) -> float:
     return sum(_core.n_answers(part.core) for part in responses.parts)
 
@@ -63,7 +46,7 @@ def _cross_validate(
     weights, rows = responses.weights, []
     dealt = _core.deal(weights, folds, whole("seed", seed)).reshape(-1, folds)
     for fold, held in enumerate(np.ascontiguousarray(dealt.T)):
-        rest, test = _reweighted(responses, (weights - held).clip(0)), _reweighted(responses, held)
+        rest, test = responses.with_weights((weights - held).clip(0)), responses.with_weights(held)
         settings = (fit.method, json.loads(fit.constraints), fit.smoothing, fit.options)
         model = Fit(fit.start, rest, *settings, [], run(threads)).predictive
         rows.append((fold, _n_answers(test), model.log_likelihood(test, threads=threads)))

@@ -79,6 +79,16 @@ impl Responses {
         run.job(py, |_| Ok(Self(Arc::new(core::Responses::merge(&parts)?))))
     }
 
+    fn with_weights(&self, py: Python<'_>, weights: PyReadonlyArray1<f64>) -> PyResult<Self> {
+        let weights = weights.as_slice()?;
+        let weighted = py.detach(|| self.0.with_person_weights(weights));
+        weighted.map(|own| Self(Arc::new(own))).map_err(|e| DataError::new_err(e.to_string()))
+    }
+
+    fn fingerprint(&self, py: Python<'_>, items: Vec<String>, run: Run) -> PyResult<[f64; 2]> {
+        run.job(py, |_| Ok(self.0.fingerprint(&Names::new(items)?)))
+    }
+
     fn n_patterns(&self) -> usize {
         self.0.n_patterns()
     }

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...data.frames import Frame, column_names, refuse_first, refuse_gaps, to_frame
+from ...data.frames import Frame, column_names
 from ...data.log import Log, Numbers
 from ...data.names import quoted
 from ...data.responses import Responses
@@ -47,35 +47,14 @@ def read_log(
             raise DataError("a model of learning needs a log; use Responses.from_long")
         if frame.has_dont_know:
             raise DataError('a model of learning has no "don\'t know"; count those as wrong')
-        if extra is not None and extra not in frame.log.frame:
-            raise DataError(
-                f"these responses did not keep the column {extra!r}; pass the frame itself, or "
-                f"Responses.from_long(..., instance={extra!r})"
-            )
         return frame
-    present = column_names(frame)
-    order, instance, skill, group = (
-        name if name in present else None for name in ("order", "instance", "skill", "group")
-    )
-    item, group = "skill" if skill and "item" not in present else "item", group if grouped else None
-    names = ("person", item, "correct", order, instance, skill, group, extra)
-    table = to_frame(frame, [name for name in names if name is not None])
-    # Without items nothing tells a duplicate from a tie, so the order is not searched for any.
-    responses = Responses.from_long(
-        table,
-        item=item,
-        order=order if item == "item" else None,
-        instance=instance,
-        skill=skill,
-        group=group,
+    return Responses.from_long(
+        frame,
+        keep=[] if extra is None else [extra],
+        group="group" if grouped and "group" in column_names(frame) else None,
         categories=levels,
         threads=threads,
     )
-    if order is not None:
-        refuse_gaps(table[order])
-    log = log_of(responses)
-    log.frame, log.roles = table, log.roles._replace(order=order)
-    return responses
 
 
 def log_of(responses: Responses) -> Log:
@@ -83,29 +62,10 @@ def log_of(responses: Responses) -> Log:
     return responses.log
 
 
-def _times(column: pl.Series) -> NDArray[np.int64]:
-    """Integers in the order of the column's values."""
-    if column.dtype in (pl.String, pl.Categorical):
-        text = column.cast(pl.String)
-        column = text.cast(pl.Int64, strict=False)
-        if column.has_nulls():
-            column = text.cast(pl.Float64, strict=False).fill_nan(None)
-        if column.has_nulls():
-            try:
-                column = text.str.to_datetime(strict=False, time_zone="UTC")
-            except pl.exceptions.PolarsError:
-                column = text.clear(len(text)).zip_with(column.is_null(), text)
-        refuse_first(text, column.is_null(), "a number or a time, which can be put in order")
-    column = column.to_physical()
-    if not column.dtype.is_integer() or column.dtype in (pl.UInt64, pl.Int128):
-        column = column.rank("dense")
-    return column.cast(pl.Int64).to_numpy()
-
-
 def columns_of(responses: Responses) -> Columns:
     """The columns that every model reads."""
     log = log_of(responses)
-    order = np.zeros(0, np.int64) if log.roles.order is None else _times(log.frame[log.roles.order])
+    order = np.zeros(0, np.int64) if log.order is None else log.order
     return Columns(log.person, order, log.answers, responses.weights)
 
 

@@ -159,7 +159,7 @@ class KnowledgeTracing(ModelOverTime):
             for skill, item in _pairs(log, renumber(*_skills(log), spec["skills"], "skills"))[0]:
                 spec["problems"][skill].append(item)
         if spec["resource"] is not None and not spec["resources"]:
-            spec["resources"] = sorted(_named(log.frame[spec["resource"]])[0])
+            spec["resources"] = sorted(_named(log.column(spec["resource"]))[0])
         if grouped and log.roles.group is not None and not spec["groups"]:
             spec["groups"] = sorted(_named(log.frame[log.roles.group])[0])
         if spec == self.spec:
@@ -186,7 +186,7 @@ class KnowledgeTracing(ModelOverTime):
                 raise DataError(f"the model has no slip and guess for the items {quoted(foreign)}")
             item = np.array([self.places[own][name] for own, name in pairs], np.uint32)[codes]
         if spec["resources"]:
-            kinds = _named(log.frame[spec["resource"]])
+            kinds = _named(log.column(spec["resource"]))
             resource = renumber(*kinds, spec["resources"], "kinds of resource")
         if self.groups:
             if (column := log.of_people(log.roles.group)) is None:

@@ -1,6 +1,5 @@
 """Cross-validation over learners."""
 
-import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -69,8 +68,7 @@ def cross_validate(
     of_person = _core.deal(np.ones(n), folds, whole("seed", seed)).reshape(n, -1).argmax(axis=1)
     of_row, chance = of_person[log.person], np.empty(len(log.person))
     for fold in range(folds):
-        others = copy.copy(responses)
-        others._weights = responses.weights * (of_person != fold)
+        others = responses.with_weights(responses.weights * (of_person != fold))
         fit = model.fit(others, seed=seed, threads=threads, **options)
         own = of_row == fold
         chance[own] = fit.predict(responses, threads=threads)["chance"].to_numpy()[own]

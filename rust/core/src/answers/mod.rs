@@ -5,6 +5,7 @@
 //! answer, and symbol `1 + c` is category `c` given once. A pattern is a symbol for each item.
 
 mod distinct;
+mod fingerprint;
 mod long;
 mod rows;
 pub mod sequences;
@@ -153,6 +154,16 @@ impl Responses {
             weights,
             people: Vec::new(),
         }
+    }
+
+    /// The same people, each with another weight.
+    pub fn with_person_weights(&self, weights: &[f64]) -> Result<Self> {
+        check_shape(&Names::default(), &[], self.people.len(), Some(weights))?;
+        let mut sums = vec![0.0; self.n_patterns()];
+        for (&pattern, weight) in self.people.iter().zip(weights) {
+            sums[pattern as usize] += weight;
+        }
+        Ok(Self { people: self.people.clone(), ..self.reweighted(sums) })
     }
 
     /// The items' names.
