@@ -153,7 +153,9 @@ class Fit[M: Model]:
         Maximum likelihood puts zeros on states and error rates, which would make some new learners
         impossible. `Assessment(fit)`, `score`, `mastery` and `save` use this model.
         """
-        return self.model.with_values(self.problem.predictive(self.model.values, self._run))
+        return self.model.with_values(
+            self.problem.predictive(self.model.values, self._counts, self._run)
+        )
 
     def _of_predictive(self, method: str) -> Any:
         if not hasattr(self.model, method):

@@ -107,7 +107,7 @@ fn remote_problem(
 ) -> PyResult<Problem> {
     let (cost, n_people, answered) = extent;
     let data = Arc::new(Remote { pass: one_pass, cost, n_people });
-    Problem::new(py, model, data, || answered, method, constraints, smoothing)
+    Problem::new(py, model, data, || (answered, Vec::new()), method, constraints, smoothing)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

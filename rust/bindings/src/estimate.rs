@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use learnspace::estimate::{self as core, Discrepancy, EStep, Options};
 use learnspace::parameters::Constraints;
+use learnspace::parameters::pooling::Pooling;
 use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -62,7 +63,7 @@ impl Data {
             py,
             model,
             self.0.clone(),
-            || self.0.answered(),
+            || (self.0.answered(), self.0.absent()),
             method,
             constraints,
             smoothing,
@@ -70,17 +71,18 @@ impl Data {
     }
 }
 
-/// What to fit, and to what.
+/// What to fit and to what, with the effects of the predictive model, which are made on request.
 #[pyclass(frozen, module = "learnspace._core")]
-pub struct Problem(pub core::Problem);
+pub struct Problem(pub core::Problem, pub Box<dyn Fn() -> Pooling + Send + Sync>);
 
 impl Problem {
-    /// `answered` tells whether anyone answered each item, and is called without the GIL.
+    /// `seen` tells whether anyone answered each item and which groups are absent. It is called
+    /// without the GIL.
     pub fn new(
         py: Python<'_>,
         model: &Model,
         mut data: Arc<dyn EStep>,
-        answered: impl FnOnce() -> Vec<bool> + Send,
+        seen: impl FnOnce() -> (Vec<bool>, Vec<usize>) + Send,
         method: &str,
         constraints: &str,
         smoothing: f64,
@@ -90,8 +92,10 @@ impl Problem {
             if method != "ml" {
                 data = Arc::new(Discrepancy::new(model.design(), data, method == "mdml")?);
             }
-            let idle = model.idle(&answered())?;
-            core::Problem::new(model.setup(&idle), data, &constraints, smoothing).map(Self)
+            let ((answered, absent), start) = (seen(), model.clone());
+            let idle = model.idle(&answered, &absent)?;
+            let problem = core::Problem::new(model.setup(&idle), data, &constraints, smoothing)?;
+            Ok(Self(problem, Box::new(move || start.pooling())))
         })
     }
 }
@@ -139,10 +143,29 @@ impl Problem {
         &self,
         py: Python<'py>,
         values: PyReadonlyArray1<f64>,
+        counts: PyReadonlyArray1<f64>,
         run: Run,
     ) -> PyResult<Array<'py, f64>> {
-        let values = values.as_slice()?;
-        Ok(PyArray1::from_vec(py, run.job(py, |control| self.0.predictive(values, control))?))
+        let (values, counts) = (values.as_slice()?, counts.as_slice()?);
+        let found = run.job(py, |control| self.0.pooled(&self.1(), values, counts, control))?;
+        Ok(PyArray1::from_vec(py, found))
+    }
+
+    /// Each parameter's status, and a row for each independent error of all the estimates.
+    fn covariance<'py>(
+        &self,
+        py: Python<'py>,
+        values: PyReadonlyArray1<f64>,
+        information: &str,
+        squared: Option<&Data>,
+        run: Run,
+    ) -> PyResult<(Vec<String>, Bound<'py, PyArray2<f64>>)> {
+        let (values, information) = (values.as_slice()?, parse(information)?);
+        let squared = squared.map(|data| &*data.0 as &dyn EStep);
+        let found =
+            run.job(py, |control| self.0.covariance(values, information, squared, control))?;
+        let status = found.status.iter().map(|status| status.name()).collect();
+        Ok((status, PyArray2::from_vec2(py, &found.errors)?))
     }
 
     fn standard_errors(

@@ -76,6 +76,11 @@ impl Model {
             .raise()
     }
 
+    /// This model with further groups, each with effect zero.
+    fn with_groups(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Self> {
+        job(py, |_| Self::of(self.0.with_groups(&names)))
+    }
+
     fn to_json(&self, py: Python<'_>) -> String {
         py.detach(|| self.0.to_json())
     }

@@ -48,6 +48,7 @@ impl Blocks {
         &self,
         py: Python<'py>,
         values: Vec<f64>,
+        _counts: Vec<f64>,
         run: Run,
     ) -> PyResult<Array<'py, f64>> {
         Ok(PyArray1::from_vec(py, run.job(py, |control| self.0.predictive(&values, control))?))

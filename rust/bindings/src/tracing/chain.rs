@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use learnspace::model::tracing::joint as core;
+use learnspace::parameters::pooling::Pooling;
 use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -86,7 +87,11 @@ impl ChainData {
     ) -> PyResult<Problem> {
         let constraints = parse(constraints)?;
         run.job(py, |control| {
-            self.0.problem(&model.0, &constraints, smoothing, control).map(Problem)
+            let (problem, start) =
+                (self.0.problem(&model.0, &constraints, smoothing, control)?, model.0.clone());
+            let pooling =
+                move || Pooling::by_label(start.space(), start.values(), |_| false, |_| false);
+            Ok(Problem(problem, Box::new(pooling)))
         })
     }
 }

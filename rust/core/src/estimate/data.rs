@@ -53,6 +53,13 @@ impl Data {
         answered
     }
 
+    /// The groups that nobody is in.
+    pub fn absent(&self) -> Vec<usize> {
+        let mut is_present = vec![false; self.design.priors.len()];
+        self.parts().for_each(|(group, data)| is_present[group] |= data.total_weight() > 0.0);
+        (0..is_present.len()).filter(|&group| !is_present[group]).collect()
+    }
+
     /// The log-likelihood of the model that gives each pattern its observed frequency. Else why
     /// the answers are no contingency table.
     pub fn saturated(&self) -> std::result::Result<f64, &'static str> {
@@ -75,8 +82,9 @@ impl Data {
 }
 
 impl Model {
-    /// The parameters that no answer bears on, given whether anyone `answered` each item.
-    pub fn idle(&self, answered: &[bool]) -> Result<Vec<usize>> {
+    /// The parameters that no answer bears on, given whether anyone `answered` each item,
+    /// and the groups that are `absent`.
+    pub fn idle(&self, answered: &[bool], absent: &[usize]) -> Result<Vec<usize>> {
         let design = self.design();
         if !answered.contains(&true) {
             fail!(
@@ -90,6 +98,7 @@ impl Model {
         (0..answered.len())
             .filter(|&item| !answered[item])
             .for_each(|item| counts[design.table(item)].fill(0.0));
+        absent.iter().for_each(|&group| counts[design.priors[group].clone()].fill(0.0));
         let exposure = design.space.exposure(self.values(), &counts);
         let unreached = if let Spec::Blim(blim) = &design.spec {
             blim.unreached(answered)?

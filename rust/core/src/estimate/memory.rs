@@ -45,6 +45,16 @@ impl Memory {
     }
 
     pub fn direction(&self, gradient: &[f64]) -> Vec<f64> {
+        self.direction_from(gradient, |direction| match &self.curvature {
+            Some(curvature) => curvature.solve(direction),
+            None => {
+                direction.iter_mut().zip(&self.scales).for_each(|(value, scale)| *value *= scale)
+            }
+        })
+    }
+
+    /// The direction under another first guess, which turns a gradient into a step.
+    pub fn direction_from(&self, gradient: &[f64], guess: impl FnOnce(&mut [f64])) -> Vec<f64> {
         crate::numeric::lanes::ARCH.dispatch(
             #[inline(always)]
             || {
@@ -53,13 +63,7 @@ impl Memory {
                     weights.push(dot(step, &direction) / curvature);
                     add_scaled(&mut direction, -weights[weights.len() - 1], fall);
                 }
-                match &self.curvature {
-                    Some(curvature) => curvature.solve(&mut direction),
-                    None => direction
-                        .iter_mut()
-                        .zip(&self.scales)
-                        .for_each(|(value, scale)| *value *= scale),
-                }
+                guess(&mut direction);
                 for ((step, fall, curvature), weight) in self.pairs.iter().zip(weights).rev() {
                     let back = dot(fall, &direction) / curvature;
                     add_scaled(&mut direction, weight - back, step);

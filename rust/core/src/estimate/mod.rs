@@ -11,7 +11,9 @@ mod memory;
 mod optimiser;
 mod predictive;
 mod starts;
+mod sums;
 mod uncertainty;
+mod weak;
 
 use std::sync::Arc;
 
@@ -23,7 +25,7 @@ pub use information::Products;
 pub use optimiser::{Climb, Limits, Objective, Point};
 pub use starts::{Optimum, Options};
 pub(crate) use uncertainty::eigen;
-pub use uncertainty::{Information, MAX_INFORMATION, Status};
+pub use uncertainty::{Covariance, Information, MAX_INFORMATION, Status};
 
 use crate::parameters::{Constraints, Reduced, Sensitivities, Space};
 use crate::runtime::{Control, Random};

@@ -1,80 +1,323 @@
-//! The model for new people: the maximum under weak priors, which put no zero anywhere.
+//! The model for new people: the posterior's mode when each parameter is a sum of effects.
 //!
-//! With many people for each state, one pseudo-count a state and two a rate change little. With
-//! few, the right numbers depend on how evenly people spread over the states and how alike the
-//! items are, so cross-validation chooses them.
+//! The search starts from the maximum-likelihood estimate. It first climbs on that estimate's
+//! expected counts, which takes no pass and is all that plentiful data need. Then L-BFGS, with the
+//! complete-data curvature as its first guess, takes turns with the estimation of the spreads.
+//!
+//! A sum may break a bound or an order. Its parameter then takes the nearest allowed value, and the
+//! likelihood is continued from there as a parabola, so that the search meets no wall.
 
-use rayon::prelude::*;
+use super::memory::Memory;
+use super::sums::{Evidence, Sums};
+use super::{Objective, Problem};
+use crate::parameters::pooling::{Member, Pooling, Scale};
+use crate::parameters::{Role, complete_log_likelihood};
+use crate::runtime::Control;
+use crate::{Result, add_scaled, dot};
 
-use super::{EStep, Limits, Objective, Options, Problem};
-use crate::runtime::{Control, random};
-use crate::{Result, add_scaled};
+/// The cycles that all passes may take, and the least and most passes whatever they cost.
+const BUDGET: f64 = 1e9;
+const PASSES: (f64, f64) = (2.0, 60.0);
+/// The most steps on the estimate's counts, and between two estimates of the spreads.
+const STEPS: usize = 8;
+/// A gain of this many nats for each well-determined parameter is not worth having.
+const TOLERANCE: f64 = 0.004;
+/// The share of the complete-data information that answers retain, until it is measured.
+const RETAINED: f64 = 0.5;
+/// No step moves a parameter further on its scale.
+const STRIDE: f64 = 2.0;
 
-/// The pseudo-counts for a share and for a rate that are tried, in turn. A maximum follows the
-/// data more closely than a posterior mean does, so even a flat Dirichlet population needs more
-/// than 1 a share.
-const STRENGTHS: [&[f64]; 2] = [&[3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.001], &[20.0, 6.0, 2.0]];
-/// A weaker prior must predict the held-out people better by this many nats.
-const MARGIN: f64 = 2.0;
-const FOLDS: usize = 5;
-/// With this many people for each share, nothing is tried.
-const PLENTY: f64 = 20.0;
-/// The cycles that one climb may take.
-const BUDGET: f64 = 2e10;
+/// Effects, and what the data say there.
+struct Position {
+    effects: Vec<f64>,
+    /// The log-likelihood, continued beyond the constraints.
+    height: f64,
+    evidence: Evidence,
+}
 
-impl Problem {
-    fn under_priors(
-        &self,
-        data: &dyn EStep,
-        start: &[f64],
-        strength: [f64; 2],
-        tol: f64,
-        control: &Control,
-    ) -> Result<Vec<f64>> {
-        let space = &self.reduced.space;
-        let mut pseudo_counts = space.weak_counts(&space.pooled(start), strength);
-        add_scaled(&mut pseudo_counts, 1.0, &self.pseudo_counts);
-        let objective =
-            Objective { data, pseudo_counts: &pseudo_counts, ..self.objective(control) };
-        let max_iter = (BUDGET / data.cost()).clamp(10.0, 500.0) as usize;
-        Ok(objective
-            .climb(start.to_vec(), Limits { accelerate: true, max_iter, tol })?
-            .point
-            .values)
+/// Where the likelihood comes from.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Counts(&'a [f64]),
+    Passes,
+}
+
+struct Search<'a> {
+    objective: Objective<'a>,
+    pooling: Pooling,
+    sums: Sums,
+    /// For each parameter of the reduced space, the original one that stands for it.
+    originals: Vec<usize>,
+    /// The same parameters' expected observations, and 0 for those that are held.
+    exposure: Vec<f64>,
+    /// The passes that are left.
+    passes: usize,
+    tol: f64,
+}
+
+impl Search<'_> {
+    fn scales(&self) -> impl Iterator<Item = Scale> {
+        self.originals.iter().map(|&at| self.pooling.members[at].scale)
     }
 
-    /// The maximum near `values` under weak priors.
-    pub fn predictive(&self, values: &[f64], control: &Control) -> Result<Vec<f64>> {
-        let (space, mut start) = (&self.reduced.space, self.reduced.reduce(values));
-        let per_share = self.data.n_people() / space.largest_distribution() as f64;
-        let mut strength = [(4.0 * per_share).min(1.0), 2.0];
-        let is_worth_it = per_share < PLENTY && self.data.cost() * 500.0 < BUDGET;
-        let folds =
-            if is_worth_it { self.data.folds(FOLDS, &mut random(0, 0))? } else { Vec::new() };
-        if !folds.is_empty() {
-            // An estimate from so few people is a poor guide even to which maximum is the best.
-            start = space.with_even_shares(space.pooled(&start));
-            let score = |strength| -> Result<f64> {
-                let held_out = |[others, own]: &[Box<dyn EStep>; 2]| {
-                    let fitted = self.under_priors(&**others, &start, strength, 0.1, control)?;
-                    Ok(own.expect(&space.cells(&fitted), control)?.0)
-                };
-                Ok(folds.par_iter().map(held_out).collect::<Result<Vec<_>>>()?.iter().sum())
-            };
-            strength = STRENGTHS.map(|all| all[0]);
-            let mut best = score(strength)?;
-            for (part, all) in STRENGTHS.iter().enumerate() {
-                for &weaker in &all[1..] {
-                    let mut tried = strength;
-                    tried[part] = weaker;
-                    match score(tried)? {
-                        score if score > best + MARGIN => (strength, best) = (tried, score),
-                        _ => break,
-                    }
-                }
+    /// The original parameters at `sums`, before any constraint but that shares sum to 1.
+    fn unconstrained(&self, sums: &[f64]) -> Vec<f64> {
+        let members = self.pooling.members.iter().zip(sums);
+        let mut values: Vec<_> = members.map(|(member, &sum)| member.scale.value(sum)).collect();
+        for shares in &self.pooling.distributions {
+            let total: f64 = values[shares.clone()].iter().sum();
+            values[shares.clone()].iter_mut().for_each(|share| *share /= total);
+        }
+        values
+    }
+
+    /// The nearest allowed values in the reduced space. Rates that are out of order meet between.
+    fn allowed(&self, sums: &[f64]) -> Vec<f64> {
+        let (space, all) = (self.objective.space, self.unconstrained(sums));
+        let held = self.originals.iter().zip(space.parameters());
+        let mut values: Vec<_> =
+            held.map(|(&at, own)| all[at].clamp(own.bounds.0, own.bounds.1)).collect();
+        for (lower, higher) in space.ordered_chances() {
+            let excess = lower.of(&values) - higher.of(&values);
+            if excess > 0.0 {
+                let weights = [lower, higher].map(|chance| self.exposure[chance.rate] + 1.0);
+                let fall = excess * weights[1] / (weights[0] + weights[1]);
+                values[lower.rate] += if lower.complement { fall } else { -fall };
             }
         }
-        let tol = self.limits(&Options::default())?.tol.max(1e-3);
-        Ok(self.reduced.expand(&self.under_priors(&*self.data, &start, strength, tol, control)?))
+        space.settle(&mut values);
+        values
+    }
+
+    /// The evidence at `sums` from the `counts` at `values`, and the rise from there to here.
+    fn evidence(&self, sums: &[f64], values: &[f64], counts: &[f64]) -> (Evidence, f64) {
+        let slopes = self.objective.space.slopes_on(self.scales(), values, counts);
+        let mut evidence =
+            Evidence { gradient: vec![0.0; sums.len()], information: vec![0.0; sums.len()] };
+        let mut rise = 0.0;
+        for (place, (gradient, information)) in slopes.into_iter().enumerate() {
+            if self.exposure[place] > 0.0 {
+                let at = self.originals[place];
+                // Far out on a logistic curve, the information alone would ask for a leap.
+                let information = information.max(gradient.abs() / STRIDE);
+                let beyond = sums[at] - self.pooling.members[at].scale.sum(values[place]);
+                evidence.gradient[at] = gradient - information * beyond;
+                evidence.information[at] = information;
+                rise += beyond * (gradient - information * beyond / 2.0);
+            }
+        }
+        (evidence, rise)
+    }
+
+    fn visit(&mut self, effects: Vec<f64>, source: Source) -> Result<Position> {
+        let sums = self.sums.of(&effects);
+        let values = self.allowed(&sums);
+        let (height, (evidence, rise)) = match source {
+            Source::Counts(counts) => {
+                self.objective.control.check()?;
+                let cells = self.objective.space.cells(&values);
+                (complete_log_likelihood(counts, &cells), self.evidence(&sums, &values, counts))
+            }
+            Source::Passes => {
+                self.passes = self.passes.saturating_sub(1);
+                let point = self.objective.evaluate(values)?;
+                (point.objective, self.evidence(&sums, &point.values, &point.counts))
+            }
+        };
+        Ok(Position { effects, height: height + rise, evidence })
+    }
+
+    /// The estimate with what it holds certain made merely likely, as by half an observation.
+    fn softened(&self, mut values: Vec<f64>, counts: &[f64]) -> Vec<f64> {
+        let space = self.objective.space;
+        let slopes = space.slopes_on(self.scales(), &values, counts);
+        for (place, parameter) in space.parameters().iter().enumerate() {
+            let Member { scale, centre, .. } = self.pooling.members[self.originals[place]];
+            let (value, exposure) = (&mut values[place], self.exposure[place]);
+            if scale != Scale::Linear {
+                let added =
+                    if parameter.role == Role::Share { 0.5 / parameter.typical.1 } else { 1.0 };
+                *value += (scale.value(centre) - *value) * added / (exposure + added);
+            } else if slopes[place].1 < 0.25 {
+                let reach = exposure.ln_1p();
+                *value = value.clamp(centre - reach, centre + reach);
+            }
+        }
+        space.settle(&mut values);
+        values
+    }
+
+    /// Effects that sum to `values`, with spreads and a tolerance to suit them.
+    fn begin(&mut self, values: &[f64], counts: &[f64]) -> Vec<f64> {
+        let zeros = vec![0.0; self.sums.precisions.len()];
+        let (mut evidence, _) = self.evidence(&self.sums.of(&zeros), values, counts);
+        evidence.gradient.iter_mut().for_each(|gradient| *gradient *= RETAINED);
+        evidence.information.iter_mut().for_each(|information| *information *= RETAINED);
+        self.sums.estimate_spreads(&zeros, &evidence);
+        let mut effects = self.sums.mode(&zeros, &evidence);
+        let (sums, mut determined) = (self.sums.of(&effects), 0.0);
+        for (place, &at) in self.originals.iter().enumerate() {
+            let (own, information) = (self.sums.own[at], evidence.information[at]);
+            let missing = self.pooling.members[at].scale.sum(values[place]) - sums[at];
+            // Where the answers say little, the mode is nearer the truth than the estimate is.
+            if information > 0.0 {
+                effects[own] += missing - missing.clamp(-1.0, 1.0);
+            }
+            determined += information / (information + self.sums.precisions[own]);
+        }
+        self.tol = TOLERANCE * f64::max(determined, 0.1);
+        effects
+    }
+
+    /// Takes a few steps, and tells whether nothing more is to be gained.
+    fn climb(&mut self, here: &mut Position, source: Source) -> Result<bool> {
+        let mut memory = Memory::new(here.effects.len());
+        let mut gradient = self.sums.gradient(&here.effects, &here.evidence.gradient);
+        for _ in 0..STEPS {
+            let first_guess = |step: &mut [f64]| self.sums.solve(&here.evidence.information, step);
+            let mut step = memory.direction_from(&gradient, first_guess);
+            let promised = dot(&gradient, &step);
+            if promised < self.tol {
+                return Ok(true);
+            }
+            for at in 0..self.sums.own.len() {
+                let shift = self.sums.shift(at, &step);
+                if here.evidence.information[at] > 0.0 {
+                    step[self.sums.own[at]] -= shift - shift.clamp(-STRIDE, STRIDE);
+                }
+            }
+            let (before, mut tries) = (here.height + self.sums.log_prior(&here.effects), 0);
+            *here = loop {
+                if tries == 3 || (self.passes == 0 && matches!(source, Source::Passes)) {
+                    return Ok(true);
+                }
+                let mut effects = here.effects.clone();
+                add_scaled(&mut effects, 1.0, &step);
+                let there = self.visit(effects, source)?;
+                if there.height + self.sums.log_prior(&there.effects) >= before {
+                    break there;
+                }
+                step.iter_mut().for_each(|step| *step *= 0.3);
+                tries += 1;
+            };
+            let next = self.sums.gradient(&here.effects, &here.evidence.gradient);
+            add_scaled(&mut gradient, -1.0, &next);
+            memory.remember(step, std::mem::replace(&mut gradient, next));
+        }
+        Ok(false)
+    }
+
+    /// The share of each parameter's information that the answers retain, as one pass shows it for
+    /// each family. The own effects serve as a direction that no order of the items changes.
+    fn retained(&mut self, here: &Position) -> Result<Vec<f64>> {
+        const NUDGE: f64 = 0.02;
+        let mut effects = here.effects.clone();
+        self.sums.own.iter().for_each(|&own| effects[own] *= 1.0 - NUDGE);
+        let there = self.visit(effects, Source::Passes)?;
+        let mut falls = vec![(RETAINED * 1e-9, 1e-9); self.pooling.spreads.len()];
+        let family = |member: &Member| member.family.unwrap_or(Pooling::CENTRES);
+        for (at, member) in self.pooling.members.iter().enumerate() {
+            let (moved, information) =
+                (NUDGE * here.effects[self.sums.own[at]], here.evidence.information[at]);
+            let weight = moved / (information + self.sums.precisions[self.sums.own[at]]);
+            let (found, complete) = &mut falls[family(member)];
+            *found += weight * (there.evidence.gradient[at] - here.evidence.gradient[at]);
+            *complete += weight * information * moved;
+        }
+        let share = |(found, complete): (f64, f64)| (found / complete).clamp(0.1, 1.0);
+        Ok(self.pooling.members.iter().map(|member| share(falls[family(member)])).collect())
+    }
+
+    fn run(&mut self, estimate: &[f64], counts: &[f64]) -> Result<Vec<f64>> {
+        let effects = self.begin(&self.softened(estimate.to_vec(), counts), counts);
+        let mut here = self.visit(effects, Source::Counts(counts))?;
+        self.climb(&mut here, Source::Counts(counts))?;
+        let best = complete_log_likelihood(counts, &self.objective.space.cells(estimate));
+        if best - here.height < self.tol {
+            return Ok(here.effects);
+        }
+        here = self.visit(here.effects, Source::Passes)?;
+        let is_hurried = self.passes < STEPS;
+        let retained =
+            if is_hurried { vec![RETAINED; self.sums.own.len()] } else { self.retained(&here)? };
+        let mut is_settled = false;
+        while self.passes > 0 {
+            let mut observed = here.evidence.clone();
+            observed.information.iter_mut().zip(&retained).for_each(|(all, share)| *all *= share);
+            if !self.sums.estimate_spreads(&here.effects, &observed) && is_settled {
+                break;
+            }
+            let before = self.passes;
+            is_settled = self.climb(&mut here, Source::Passes)?;
+            self.passes = self.passes.min(before - 1);
+        }
+        Ok(here.effects)
+    }
+}
+
+impl Problem {
+    /// The posterior's mode under `pooling`, from the estimate's `values` and expected `counts`.
+    pub fn pooled(
+        &self,
+        pooling: &Pooling,
+        values: &[f64],
+        counts: &[f64],
+        control: &Control,
+    ) -> Result<Vec<f64>> {
+        let (space, places) = (&self.reduced.space, &self.reduced.places);
+        if (pooling.members.len(), values.len(), counts.len())
+            != (places.len(), places.len(), space.n_cells())
+        {
+            crate::error::fail!(Model, "these estimates are those of another model");
+        }
+        let mut estimate = self.reduced.reduce(values);
+        space.settle(&mut estimate);
+        let mut exposure = space.exposure(&estimate, counts);
+        for (exposure, parameter) in exposure.iter_mut().zip(space.parameters()) {
+            *exposure = if parameter.is_fixed() { 0.0 } else { *exposure };
+        }
+        let (mut originals, mut sizes) = (vec![0; estimate.len()], vec![0; estimate.len()]);
+        for (at, &place) in places.iter().enumerate() {
+            (originals[place], sizes[place]) = (at, sizes[place] + 1);
+        }
+        // Tied parameters belong to no one item, so they have a wide prior and nothing else.
+        let mut pooling = pooling.clone();
+        pooling.terms.retain(|term| sizes[places[term.parameter]] == 1);
+        for (member, &place) in pooling.members.iter_mut().zip(places) {
+            if sizes[place] > 1 {
+                member.family = Some(Pooling::CENTRES);
+                member.centre = member.scale.sum(self.start[place]).clamp(-10.0, 10.0);
+            }
+        }
+        let mut search = Search {
+            objective: self.objective(control),
+            sums: Sums::new(&pooling),
+            pooling,
+            originals,
+            exposure,
+            passes: (BUDGET / self.data.cost()).clamp(PASSES.0, PASSES.1) as usize,
+            tol: 0.0,
+        };
+        let effects = search.run(&estimate, counts)?;
+        let sums = search.sums.of(&effects);
+        let mut found = self.reduced.expand(&search.allowed(&sums));
+        // Without data, a parameter has its shared effects, unless somebody chose its value.
+        let forecasts = search.unconstrained(&sums);
+        let mut follows: Vec<_> =
+            search.pooling.members.iter().map(|own| own.is_pooled && !own.is_fixed).collect();
+        for shares in &search.pooling.distributions {
+            let all = follows[shares.clone()].iter().all(|&follows| follows);
+            follows[shares.clone()].fill(all);
+        }
+        let unseen = (0..places.len()).filter(|&at| {
+            search.exposure[places[at]] == 0.0 && !space.parameters()[places[at]].is_fixed()
+        });
+        for at in unseen.filter(|&at| !follows[at]) {
+            found[at] = self.start[places[at]];
+        }
+        for &at in self.idle.iter().filter(|&&at| follows[at]) {
+            found[at] = forecasts[at];
+        }
+        Ok(found)
     }
 }

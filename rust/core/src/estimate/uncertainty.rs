@@ -4,11 +4,11 @@
 //! [`Chart`]. There its eigenvalues are the shares of the complete-data information that the
 //! answers retain, so one threshold tells a flat direction in any model.
 
-use faer::{Mat, Side};
+use faer::{Mat, MatRef, Side};
 use rayon::prelude::*;
 
 use super::information::{MAX_PRODUCTS, Products};
-use super::{Limits, Objective, Options, Point, Problem};
+use super::{EStep, Limits, Objective, Options, Point, Problem};
 use crate::parameters::{Chart, Role};
 use crate::runtime::{Control, random};
 use crate::{Error, Result, error::fail};
@@ -21,6 +21,41 @@ const MAX_REFITS: usize = 100_000;
 const FLAT: f64 = 2e-6;
 /// Fewer expected observations than this determine a parameter only weakly.
 const FEW: f64 = 10.0;
+
+/// A probability with a larger variance has an interval that covers every value, and says nothing.
+const WIDEST: f64 = 0.25;
+
+/// How estimates would vary from sample to sample.
+#[derive(Debug, Clone)]
+pub struct Covariance {
+    /// What is known of each estimate.
+    pub status: Vec<Status>,
+    /// Independent errors of all parameters. Their products with themselves sum to the matrix.
+    pub errors: Vec<Vec<f64>>,
+}
+
+impl Covariance {
+    /// The matrix's diagonal.
+    pub fn variances(&self) -> Vec<f64> {
+        let mut variances = vec![0.0; self.status.len()];
+        for error in &self.errors {
+            variances.iter_mut().zip(error).for_each(|(sum, error)| *sum += error * error);
+        }
+        variances
+    }
+}
+
+/// From the independent `errors` of a covariance `V`, those of `V filling V`.
+fn sandwich(errors: &[Vec<f64>], filling: &[f64]) -> Result<Vec<Vec<f64>>> {
+    let n = filling.len().isqrt();
+    let bread = Mat::from_fn(n, errors.len(), |row, at| errors[at][row]);
+    let inner = bread.transpose() * MatRef::from_column_major_slice(filling, n, n) * &bread;
+    let (sizes, mixtures) = eigen(inner)?;
+    let root = Mat::from_fn(sizes.len(), sizes.len(), |row, at| {
+        mixtures[at][row] * sizes[at].max(0.0).sqrt()
+    });
+    Ok((bread * root).col_iter().map(|column| column.iter().copied().collect()).collect())
+}
 
 /// How the information in the answers is estimated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
@@ -145,13 +180,15 @@ impl Problem {
         Ok(kind)
     }
 
-    /// Each parameter's status and, unless that makes it misleading, its standard error.
-    pub fn standard_errors(
+    /// The estimates' covariance. If the data have sampling weights, `squared` is the same data with
+    /// the squares of those, and the covariance is the sandwich of Binder (1983).
+    pub fn covariance(
         &self,
         values: &[f64],
         information: Option<Information>,
+        squared: Option<&dyn EStep>,
         control: &Control,
-    ) -> Result<Vec<(Status, Option<f64>)>> {
+    ) -> Result<Covariance> {
         let (space, objective) = (&self.reduced.space, self.objective(control));
         let (information, mut values) =
             (self.information(information)?, self.reduced.reduce(values));
@@ -170,38 +207,65 @@ impl Problem {
         };
         let chart = Chart::new(space, &point.values, &point.counts);
         let n = chart.origin.len();
-        let (eigenvalues, directions) = eigen(Mat::from_fn(n, n, |row, at| matrix[at * n + row]))?;
+        let (eigenvalues, mut directions) =
+            eigen(Mat::from_fn(n, n, |row, at| matrix[at * n + row]))?;
 
-        // For each parameter: its variance, and its squared speed along flat and all directions.
-        let mut sums = vec![[0.0; 3]; point.values.len()];
+        // Each parameter's squared speed along the flat directions, and along all.
+        let mut speeds = vec![[0.0; 2]; point.values.len()];
         for (&eigenvalue, direction) in eigenvalues.iter().zip(&directions) {
-            for (sums, speed) in sums.iter_mut().zip(chart.velocity(direction)) {
-                if eigenvalue > flat {
-                    sums[0] += speed * speed / eigenvalue
-                } else {
-                    sums[1] += speed * speed
-                }
-                sums[2] += speed * speed;
+            for ([along_flat, all], speed) in speeds.iter_mut().zip(chart.velocity(direction)) {
+                *along_flat += if eigenvalue > flat { 0.0 } else { speed * speed };
+                *all += speed * speed;
             }
         }
-        let judge = |((status, [variance, flat, all]), place): ((Status, [f64; 3]), &usize)| {
-            let is_probability = space.parameters()[*place].role != Role::Coefficient;
-            match status {
-                Status::Ok | Status::Weak if flat > 1e-5 * all || all == 0.0 => {
-                    (Status::Unidentified, None)
-                }
-                // An interval that covers every probability says nothing, and is not symmetric.
-                Status::Ok | Status::Weak if is_probability && variance > 0.25 => {
-                    (Status::Weak, None)
-                }
-                Status::Ok | Status::Weak => (status, Some(variance.sqrt())),
-                _ => (status, None),
+        let n_flat = eigenvalues.partition_point(|&eigenvalue| eigenvalue <= flat);
+        let mut errors = directions.split_off(n_flat);
+        for (error, eigenvalue) in errors.iter_mut().zip(&eigenvalues[n_flat..]) {
+            error.iter_mut().for_each(|step| *step /= eigenvalue.sqrt());
+        }
+        if let Some(data) = squared {
+            if point.values.len() > MAX_PRODUCTS || data.cost_of_scores().is_none() {
+                fail!(Model, "errors under sampling weights need fit.bootstrap() for this model");
             }
+            let scores = Objective { data, ..objective }.products(&point, usize::MAX)?;
+            errors = sandwich(&errors, &scores.in_chart(&chart))?;
+        }
+        let errors = errors.iter().map(|error| self.reduced.expand(&chart.velocity(error)));
+        let mut covariance = Covariance { status: self.status(&point), errors: errors.collect() };
+        let variances = covariance.variances();
+        for (at, status) in covariance.status.iter_mut().enumerate() {
+            let [along_flat, all] = speeds[self.reduced.places[at]];
+            let role = space.parameters()[self.reduced.places[at]].role;
+            *status = match *status {
+                Status::Ok | Status::Weak if along_flat > 1e-5 * all || all == 0.0 => {
+                    Status::Unidentified
+                }
+                Status::Ok if role != Role::Coefficient && variances[at] > WIDEST => Status::Weak,
+                status => status,
+            };
+        }
+        Ok(covariance)
+    }
+
+    /// Each parameter's status and, unless that makes it misleading, its standard error.
+    pub fn standard_errors(
+        &self,
+        values: &[f64],
+        information: Option<Information>,
+        control: &Control,
+    ) -> Result<Vec<(Status, Option<f64>)>> {
+        let covariance = self.covariance(values, information, None, control)?;
+        let judge = |((status, variance), &place): ((Status, f64), &usize)| {
+            let is_probability = self.reduced.space.parameters()[place].role != Role::Coefficient;
+            let is_estimate = matches!(status, Status::Ok | Status::Weak);
+            let is_telling = is_estimate && !(is_probability && variance > WIDEST);
+            (status, is_telling.then(|| variance.sqrt()))
         };
-        Ok(self
-            .status(&point)
+        let variances = covariance.variances();
+        Ok(covariance
+            .status
             .into_iter()
-            .zip(self.reduced.expand(&sums))
+            .zip(variances)
             .zip(&self.reduced.places)
             .map(judge)
             .collect())
@@ -213,7 +277,7 @@ impl Problem {
         &self,
         (values, options): (&[f64], &Options),
         n: usize,
-        make: impl Fn(u64) -> Result<(Box<dyn super::EStep>, X)> + Sync,
+        make: impl Fn(u64) -> Result<(Box<dyn EStep>, X)> + Sync,
         keep: impl Fn(X, Vec<f64>, f64) -> T + Sync,
         control: &Control,
     ) -> Result<Vec<T>> {

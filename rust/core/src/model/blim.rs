@@ -26,6 +26,15 @@ pub const DONT_KNOW_MASTERED: f64 = 0.01;
 /// The same for an item that is not mastered, until it is fitted.
 pub const DONT_KNOW_UNMASTERED: f64 = 0.3;
 
+/// The value of a kind of parameter where the author gives none, unless that is an even share.
+pub(super) fn default(kind: &str) -> Option<f64> {
+    match kind {
+        "slip" | "guess" => Some(0.1),
+        "learn_logit" => Some(3f64.ln()),
+        _ => None,
+    }
+}
+
 /// The form of the prior over states.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -7,6 +7,7 @@
 pub mod blim;
 mod cost;
 mod gates;
+mod groups;
 pub mod network;
 mod score;
 mod simulate;

@@ -9,6 +9,7 @@ mod constraints;
 mod curve;
 pub mod effects;
 mod isotonic;
+pub mod pooling;
 mod sensitivities;
 #[cfg(test)]
 mod tests;
