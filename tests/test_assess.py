@@ -260,7 +260,7 @@ def test_a_stored_test_is_tied_to_its_model_and_its_instances():
         (random_blim(2), test.to_json(), "another model"),
         (MODEL, test.to_json(instances=False), "instances that it began with"),
         (MODEL, test.to_json()[:-5], "cut short"),
-        (MODEL, json.dumps(json.loads(test.to_json()) | {"version": 2}), "upgrade"),
+        (MODEL, json.dumps(json.loads(test.to_json()) | {"version": 3}), "upgrade"),
         (MODEL, json.dumps(json.loads(test.to_json()) | {"pending": [99, 0]}), "no item 99"),
     ]:
         with pytest.raises(ls.LearnspaceError, match=cause):

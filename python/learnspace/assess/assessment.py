@@ -1,10 +1,11 @@
 """One learner's adaptive test."""
 
 import enum
+import numbers
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -13,14 +14,11 @@ from numpy.typing import ArrayLike
 from .. import _core
 from ..data.categories import BINARY, position_of
 from ..data.names import by_name, name_of, names_of, quoted
-from ..errors import ModelError
-from ..estimate.fit import Fit
-from ..models.blim import Blim
-from ..models.static import StaticModel
-from ..models.storage import as_text
-from ..runtime import Floats, to_json, whole
+from ..errors import DataError, ModelError
+from ..runtime import Floats, number, to_json, whole
 from . import select as selection
 from . import stop as stopping
+from .sitting import Examinee, Fitted, Sitting, for_new_people
 
 type Instances = Mapping[Any, Iterable[str | int]]
 type Custom = Callable[["Assessment"], ArrayLike]
@@ -63,7 +61,8 @@ class Result:
     """What a test has found.
 
     Attributes:
-        state: The mastered items of the most likely state, or the skills above their lowest level.
+        state: The state with the fewest expected errors: its mastered items, or its skills above
+            their lowest level. A trait is never among them.
         probability: That state's posterior probability.
         ready_to_learn: The state's outer fringe. In a network, the skills that could be one
             level higher while the others stay.
@@ -71,8 +70,10 @@ class Result:
         items: For each item or skill its `mastery`, its `level` in the state, and a `status`:
             `known` from 0.8, `unknown` up to 0.2, or `uncertain`.
         reason: Why the test stopped, or `None` if it has not: `probability`, `entropy`, `decided`,
-            `gain`, `question_limit`, `pass`, `fail` or `pool_empty`.
-        n_questions: The number of questions put.
+            `gain`, `standard_error`, `question_limit`, `pass`, `fail` or `pool_empty`.
+        n_questions: The number of questions put, without the pilot ones.
+        ability: The posterior mean of the model's trait, or an array for several traits.
+        se: Its posterior standard deviation. Both are `None` without a trait.
     """
 
     state: frozenset[str]
@@ -82,39 +83,59 @@ class Result:
     items: pl.DataFrame
     reason: str | None
     n_questions: int
-
-
-def model_for_new_people(model: StaticModel | Fit[StaticModel]) -> StaticModel:
-    model = model.predictive if isinstance(model, Fit) else model
-    if not isinstance(model, StaticModel):
-        raise ModelError(f"expected a Blim, a Network or a fit of one, got {type(model).__name__}")
-    return model
+    ability: float | Floats | None = None
+    se: float | Floats | None = None
 
 
 def _pool(instances: Instances | None) -> dict[str, list[str | int]] | None:
     if instances is None:
         return None
+    if not hasattr(instances, "items"):
+        raise ModelError(f"instances must map each item to its instances, got {instances!r}")
     pool = {}
     for item, own in instances.items():
-        pool[name_of(item)] = keys = (
-            []
-            if isinstance(own, str)
-            else sorted(own, key=str)
-            if isinstance(own, set | frozenset)
-            else list(own)
-        )
-        if isinstance(own, str) or not set(map(type, keys)) <= {str, int, np.str_, np.int64}:
+        is_collection = isinstance(own, Iterable) and not isinstance(own, str)
+        keys = list(own) if is_collection else []
+        if not is_collection or not set(map(type, keys)) <= {str, int, np.str_, np.int64}:
             raise ModelError(
                 f"the instances of {item!r} must be a list of texts or integers, got {own!r}"
             )
+        pool[name_of(item)] = sorted(keys, key=str) if isinstance(own, set | frozenset) else keys
     return pool
+
+
+def _numbers(argument: str, given: Mapping[str, float] | None) -> dict[str, float]:
+    named = {} if given is None else by_name(given)
+    if not isinstance(named, dict):
+        raise ModelError(f"{argument} must map names to numbers, got {given!r}")
+    return {name: number(f"{argument}[{name!r}]", value) for name, value in named.items()}
+
+
+def _quotas(quotas: Iterable[Quota]) -> list[dict[str, object]]:
+    listed = list(quotas) if isinstance(quotas, Iterable) else None
+    if listed is None or not all(isinstance(quota, Quota) for quota in listed):
+        raise ModelError(f"quotas must be a list of ls.Quota, got {quotas!r}")
+    return [
+        {
+            "items": names_of(quota.items, "the items of a quota"),
+            "least": whole("least", quota.least),
+            "most": None if quota.most is None else whole("most", quota.most),
+        }
+        for quota in listed
+    ]
+
+
+def _listed(names: Iterable[str], argument: str) -> list[str]:
+    """Names in an order that is the same in every process."""
+    return sorted(set(names_of(names, argument)))
 
 
 class Assessment:
     """An adaptive test of one learner. Many tests, on many threads, can share one model.
 
     Args:
-        model: A `Blim`, a `Network`, or a fit of one, whose `predictive` model is then used.
+        model: A `Blim`, a `Network`, a `Course`, or a fit of one, whose `predictive` model is then
+            used. Or a learner of a course, from whose belief the test starts.
         instances: Each item's interchangeable questions, as texts or integer keys. An item is
             asked until they run out, and never if it has none. Without this, each is asked once.
         select: A rule from `learnspace.select`, its name, or a function from this test to a score
@@ -123,6 +144,9 @@ class Assessment:
             Gain(0.01)`. A test also ends when no question is left.
         seed: Decides the instances and any random choice. By default a fresh one is drawn.
         group: The learner's group, if the model has groups.
+        covariates: The learner's value of each covariate, if the model has any.
+        pilot: Items that are mixed in and logged, and not scored. The model need not have them.
+        n_pilot: How many of those are put. By default all, up to half the test's length.
         exclude: Items that are never asked.
         quotas: Limits on the questions from content areas.
         among_best: The item is drawn from this many with the highest scores.
@@ -133,13 +157,16 @@ class Assessment:
 
     def __init__(
         self,
-        model: StaticModel | Fit[StaticModel],
+        model: Examinee | Fitted,
         instances: Instances | None = None,
         select: selection.Rule | str | Custom | None = None,
         stop: stopping.Rule | None = None,
         seed: int | None = None,
         *,
         group: object = None,
+        covariates: Mapping[str, float] | None = None,
+        pilot: Iterable[str] | None = None,
+        n_pilot: int | None = None,
         exclude: Iterable[str] = (),
         quotas: Iterable[Quota] = (),
         among_best: int = 1,
@@ -147,23 +174,26 @@ class Assessment:
         costs: Mapping[str, float] | None = None,
         budget: float | None = None,
     ) -> None:
-        model = model_for_new_people(model)
-        settings: dict[str, Any] = {
+        group = None if group is None else name_of(group)
+        covariates = _numbers("covariates", covariates)
+        sitting = for_new_people(model).sitting(group, covariates, None)
+        settings: dict[str, object] = {
             "instances": _pool(instances),
-            "group": None if group is None else name_of(group),
-            "exclude": names_of(exclude, "exclude"),
-            "quotas": [
-                {"items": names_of(quota.items), "least": quota.least, "most": quota.most}
-                for quota in quotas
-            ],
+            "group": group,
+            "covariates": covariates,
+            "learner": sitting.learner,
+            "pilot": [] if pilot is None else _listed(pilot, "pilot"),
+            "n_pilot": None if n_pilot is None else whole("n_pilot", n_pilot),
+            "exclude": _listed(exclude, "exclude"),
+            "quotas": _quotas(quotas),
             "among_best": whole("among_best", among_best, 1),
-            "exposure": {} if exposure is None else by_name(exposure),
-            "costs": {} if costs is None else by_name(costs),
-            "budget": budget,
+            "exposure": _numbers("exposure", exposure),
+            "costs": _numbers("costs", costs),
+            "budget": None if budget is None else number("budget", budget),
         }
         select = selection.BY_NAME.get(select, select) if isinstance(select, str) else select
         if isinstance(select, selection.Rule):
-            settings["select"] = select.settings(model)
+            settings["select"] = select.settings(sitting.belief)
         elif callable(select) and not isinstance(select, type):
             settings["select"] = "custom"
         elif select is not None:
@@ -172,27 +202,33 @@ class Assessment:
                 f"{quoted(selection.BY_NAME, 20)}; got {select!r}"
             )
         if isinstance(stop, stopping.Rule):
-            settings["stop"] = stop.settings(model)
+            settings["stop"] = stop.settings(sitting.belief)
         elif stop is not None:
             raise ModelError(
                 "stop must be a rule such as stop.Questions(20) | stop.Probability(0.9), got "
                 f"{stop!r}"
             )
         seed = secrets.randbits(64) if seed is None else whole("seed", seed)
-        self._set(
-            model,
-            _core.Assessment(model.core, to_json(settings), seed),
-            select if callable(select) else None,
-        )
+        core = _core.Assessment(sitting.belief, to_json(settings), seed)
+        self._set(sitting, core, select if callable(select) else None)
 
-    def _set(self, model: StaticModel, core: _core.Assessment, custom: Custom | None) -> None:
-        self._model, self.core, self._custom, self._items = model, core, custom, model.items
-        self._answers = {} if isinstance(model, Blim) else model.levels
+    def _set(self, sitting: Sitting, core: _core.Assessment, custom: Custom | None) -> None:
+        self._sitting, self.core, self._custom = sitting, core, custom
 
     @property
-    def model(self) -> StaticModel:
+    def model(self) -> Examinee:
         """The model in use."""
-        return self._model
+        return self._sitting.model
+
+    @property
+    def seed(self) -> int:
+        """The seed that was given or drawn."""
+        return self.core.seed()
+
+    @property
+    def pilot(self) -> frozenset[str]:
+        """The items whose answers are logged and not scored."""
+        return frozenset(self.core.pilot())
 
     def next_question(self) -> Question | None:
         """The question to put, or `None` when the test is over. It stays until it is answered."""
@@ -202,8 +238,11 @@ class Assessment:
                 raise ModelError(
                     "this test has a selection rule of your own; pass it to from_json as select="
                 )
-            shown = self.core.next(np.asarray(self._custom(self), dtype=float).ravel().tolist())[0]
-        return None if shown is None else Question(self._items[shown[0]], shown[1])
+            scores = np.asarray(self._custom(self))
+            if scores.dtype.kind not in "biuf":
+                raise ModelError(f"select must give a number for each item, got {scores!r}")
+            shown = self.core.next(scores.astype(float).ravel().tolist())[0]
+        return None if shown is None else Question(*shown)
 
     def record(self, question: Question | str, correct: bool | int | str | NonAnswer) -> None:
         """Adds an answer: right or wrong, a level, `SKIPPED` or `DONT_KNOW`.
@@ -212,13 +251,19 @@ class Assessment:
         out of turn otherwise. Recording a question again changes nothing, and recording it with
         another answer is an error.
         """
-        item, instance = question if isinstance(question, tuple) else (name_of(question), None)
-        self.core.record(item, instance, self._code(item, correct))
+        match question:
+            case (item, str() | numbers.Integral() | None as instance):
+                pass
+            case tuple() | list() | None:
+                raise DataError(f"question must be a Question or an item's name, got {question!r}")
+            case item:
+                instance = None
+        self.core.record(name_of(item), instance, self._code(name_of(item), correct))
 
     def _code(self, item: str, correct: object) -> int:
         if isinstance(correct, NonAnswer):
             return correct.value
-        return position_of(item, self._answers.get(item, BINARY), correct)
+        return position_of(item, self._sitting.levels.get(item, BINARY), correct)
 
     def undo(self) -> None:
         """Takes the last answer back."""
@@ -227,14 +272,15 @@ class Assessment:
     @property
     def history(self) -> list[tuple[Question, int | NonAnswer]]:
         """The questions so far, each with the position of its answer among the item's levels."""
-        history = self.core.history()
-        return [
-            (Question(self._items[item], instance), code if code >= 0 else NonAnswer(code))
-            for (item, instance), code in history
-        ]
+        return [_answer(shown, code) for shown, code, _ in self.core.history()]
+
+    @property
+    def scored(self) -> list[tuple[Question, int | NonAnswer]]:
+        """The `history` without pilot items, and without answers that a newer model cannot use."""
+        return [_answer(shown, code) for shown, code, scored in self.core.history() if scored]
 
     def mastery(self) -> Floats:
-        """The posterior mastery of each item of a `Blim`, or each skill of a `Network`."""
+        """The posterior mastery of each item of a `Blim`, or else of each skill."""
         return self.core.mastery()
 
     def information_gain(self) -> Floats:
@@ -249,60 +295,87 @@ class Assessment:
         """The entropy of all that is hidden, in bits. That includes overall levels and contexts."""
         return self.core.entropy()
 
+    def most_likely_state(self) -> frozenset[str]:
+        """The single most probable state. On a large model, `result().state` has fewer errors."""
+        return frozenset(self.core.most_likely_state())
+
     def result(self) -> Result:
         """What is known now. It can be asked for at any time."""
-        levels, probability, reason = self.core.state()
-        reported, mastery = self._model.reported, self.mastery()
-        state = frozenset(name for name, level in zip(reported, levels, strict=True) if level)
-        inner, outer = self._model.fringes(levels)
-        items = pl.DataFrame(
-            {
-                "item" if isinstance(self._model, Blim) else "skill": list(reported),
-                "mastery": mastery,
-                "level": [
-                    names[level] for names, level in zip(reported.values(), levels, strict=True)
-                ],
-                "status": np.select(
-                    [mastery >= DECIDED, mastery <= 1 - DECIDED], ["known", "unknown"], "uncertain"
-                ).tolist(),
-            }
+        found, mastery = self.core.report(), self.mastery()
+        status = np.select(
+            [mastery >= DECIDED, mastery <= 1 - DECIDED], ["known", "unknown"], "uncertain"
         )
-        return Result(state, probability, outer, inner, items, reason, len(self.core.history()))
+        items = {
+            self._sitting.reports_on: found["skills"],
+            "mastery": mastery,
+            "level": found["level_names"],
+            "status": status.tolist(),
+        }
+        ability: float | Floats | None
+        se: float | Floats | None
+        match found["abilities"]:
+            case []:
+                ability = se = None
+            case [only]:
+                ability, se = only
+            case several:
+                ability, se = np.transpose(several)
+        return Result(
+            frozenset(found["state"]),
+            found["probability"],
+            frozenset(found["outer"]),
+            frozenset(found["inner"]),
+            pl.DataFrame(items),
+            found["reason"],
+            found["length"],
+            ability,
+            se,
+        )
 
     def to_json(self, *, instances: bool = True) -> str:
         """The whole test but its model, as a small text.
 
         With `instances=False` only their checksum is kept, and `from_json` must be given them.
         """
-        return self.core.to_json(instances)
+        return self.core.to_json(bool(instances))
 
     @classmethod
     def from_json(
         cls,
-        model: StaticModel | Fit[StaticModel],
+        model: Examinee | Fitted,
         text: str | bytes,
         *,
         instances: Instances | None = None,
         select: Custom | None = None,
-    ) -> Assessment:
+        migrate: bool = False,
+    ) -> Self:
         """Resumes a test exactly, on the model that it began with or that model's saved copy.
 
-        `select` is for a rule of your own, which no text can hold.
+        With `migrate=True` it goes on under any model, such as a refit or one with items added or
+        removed, and `instances` may be new ones. Every answer stays in the `history`, and those
+        that the model can use are `scored`. `select` is for a rule of your own, which no text can
+        hold.
         """
-        model, self = model_for_new_people(model), cls.__new__(cls)
-        self._set(
-            model,
-            _core.Assessment.from_json(model.core, as_text(text), to_json(_pool(instances))),
-            select,
-        )
+        if not isinstance(text, str | bytes):
+            raise DataError(f"text must be what to_json gave, got {type(text).__name__}")
+        if select is not None and not callable(select):
+            raise ModelError(f"select must be a function; a built-in rule is stored: {select!r}")
+        stored = _core.StoredAssessment(text.encode(errors="surrogatepass") if isinstance(text, str) else text)
+        sitting, self = for_new_people(model).sitting(*stored.start()), cls.__new__(cls)
+        core = stored.resume(sitting.belief, to_json(_pool(instances)), bool(migrate))
+        self._set(sitting, core, select)
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _resume, (self._model, self.to_json(), self._custom)
+        return _resume, (self.model, self.to_json(), self._custom)
 
     def __repr__(self) -> str:
         return f"<Assessment after {len(self.core.history())} questions>"
 
 
-def _resume(model: StaticModel, text: str, select: Custom | None) -> Assessment:
+def _answer(shown: tuple[str, str | int | None], code: int) -> tuple[Question, int | NonAnswer]:
+    return Question(*shown), code if code >= 0 else NonAnswer(code)
+
+
+def _resume(model: Examinee, text: str, select: Custom | None) -> Assessment:
     return Assessment.from_json(model, text, select=select)

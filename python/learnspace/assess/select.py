@@ -5,34 +5,26 @@ A rule of your own is any function from an `Assessment` to a score for each item
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
+from .. import _core
 from ..data.categories import position_of
-from ..data.names import name_of, names_of, quoted
+from ..data.names import name_of, names_of
 from ..errors import ModelError
-
-if TYPE_CHECKING:
-    from ..models.static import StaticModel
 
 #: Names that are all mastered, or a mapping from names to `True`, `False` or a level.
 type Hypothesis = str | Iterable[str] | Mapping[str, bool | int | str]
 
 
-def hypothesis_settings(hypothesis: Hypothesis, model: StaticModel) -> dict[str, int]:
+def hypothesis_settings(hypothesis: Hypothesis, start: _core.Belief) -> dict[str, str]:
     if not isinstance(hypothesis, Mapping):
-        hypothesis = dict.fromkeys(
-            [hypothesis] if isinstance(hypothesis, str) else hypothesis, True
-        )
-    variables = {name: levels for name, levels, _ in model.core.variables()}
-    positions = {}
+        names = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+        hypothesis = dict.fromkeys(names_of(names, "hypothesis"), True)
+    named = {}
     for name, level in hypothesis.items():
-        levels = variables.get(name_of(name))
-        if levels is None:
-            raise ModelError(
-                f"the hypothesis names {name!r}, which is not one of {quoted(variables)}"
-            )
-        positions[name_of(name)] = position_of(name, levels, level)
-    return positions
+        levels = start.levels(name_of(name))
+        named[name_of(name)] = levels[position_of(name, levels, level)]
+    return named
 
 
 class Rule:
@@ -40,7 +32,7 @@ class Rule:
 
     _name: ClassVar[str]
 
-    def settings(self, model: StaticModel) -> Any:
+    def settings(self, start: _core.Belief) -> object:
         return self._name
 
 
@@ -48,7 +40,7 @@ class Rule:
 class _Targeted(Rule):
     targets: Iterable[str] | None = None
 
-    def settings(self, model: StaticModel) -> Any:
+    def settings(self, start: _core.Belief) -> object:
         return {
             self._name: {
                 "targets": None
@@ -85,15 +77,15 @@ class WeightOfEvidence(Rule):
 
     hypothesis: Hypothesis
 
-    def settings(self, model: StaticModel) -> Any:
-        return {"weight_of_evidence": hypothesis_settings(self.hypothesis, model)}
+    def settings(self, start: _core.Belief) -> object:
+        return {"weight_of_evidence": hypothesis_settings(self.hypothesis, start)}
 
 
 @dataclass(frozen=True)
 class _Utility(Rule):
     combine: Literal["sum", "max"] = "sum"
 
-    def settings(self, model: StaticModel) -> Any:
+    def settings(self, start: _core.Belief) -> object:
         if self.combine not in ("sum", "max"):
             raise ModelError(f'combine must be "sum" or "max", got {self.combine!r}')
         return {"utility": {"kind": self._name, "sum": self.combine == "sum"}}

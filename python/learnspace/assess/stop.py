@@ -2,20 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-from ..runtime import whole
+from .. import _core
+from ..runtime import number, whole
 from .select import Hypothesis, hypothesis_settings
-
-if TYPE_CHECKING:
-    from ..models.static import StaticModel
 
 
 class Rule(ABC):
     """A stopping rule."""
 
     @abstractmethod
-    def settings(self, model: StaticModel) -> Any: ...
+    def settings(self, start: _core.Belief) -> object: ...
 
     def __or__(self, other: Rule) -> Rule:
         return _Combined("any", (self, other)) if isinstance(other, Rule) else NotImplemented
@@ -29,18 +26,18 @@ class _Combined(Rule):
     how: str
     rules: tuple[Rule, ...]
 
-    def settings(self, model: StaticModel) -> Any:
-        return {self.how: [rule.settings(model) for rule in self.rules]}
+    def settings(self, start: _core.Belief) -> object:
+        return {self.how: [rule.settings(start) for rule in self.rules]}
 
 
 @dataclass(frozen=True)
 class Probability(Rule):
-    """The most likely state has at least this `probability`."""
+    """The reported state has at least this `probability`."""
 
     probability: float = 0.9
 
-    def settings(self, model: StaticModel) -> Any:
-        return {"probability": self.probability}
+    def settings(self, start: _core.Belief) -> object:
+        return {"probability": number("probability", self.probability)}
 
 
 @dataclass(frozen=True)
@@ -49,8 +46,8 @@ class Entropy(Rule):
 
     bits: float
 
-    def settings(self, model: StaticModel) -> Any:
-        return {"entropy": self.bits}
+    def settings(self, start: _core.Belief) -> object:
+        return {"entropy": number("bits", self.bits)}
 
 
 @dataclass(frozen=True)
@@ -59,8 +56,8 @@ class Decided(Rule):
 
     probability: float = 0.9
 
-    def settings(self, model: StaticModel) -> Any:
-        return {"decided": self.probability}
+    def settings(self, start: _core.Belief) -> object:
+        return {"decided": number("probability", self.probability)}
 
 
 @dataclass(frozen=True)
@@ -69,17 +66,27 @@ class Gain(Rule):
 
     bits: float = 0.01
 
-    def settings(self, model: StaticModel) -> Any:
-        return {"gain": self.bits}
+    def settings(self, start: _core.Belief) -> object:
+        return {"gain": number("bits", self.bits)}
+
+
+@dataclass(frozen=True)
+class StandardError(Rule):
+    """The posterior standard deviation of every trait is at most `se`."""
+
+    se: float = 0.3
+
+    def settings(self, start: _core.Belief) -> object:
+        return {"standard_error": number("se", self.se)}
 
 
 @dataclass(frozen=True)
 class Questions(Rule):
-    """`n` questions were put, skipped ones included."""
+    """`n` questions were put, with skipped ones and without pilot ones."""
 
     n: int
 
-    def settings(self, model: StaticModel) -> Any:
+    def settings(self, start: _core.Belief) -> object:
         return {"questions": whole("the number of questions", self.n)}
 
 
@@ -97,12 +104,12 @@ class Sprt(Rule):
     false_pass: float = 0.05
     false_fail: float = 0.05
 
-    def settings(self, model: StaticModel) -> Any:
-        hypothesis = hypothesis_settings(self.hypothesis, model)
+    def settings(self, start: _core.Belief) -> object:
+        hypothesis = hypothesis_settings(self.hypothesis, start)
         return {
             "sprt": {
                 "hypothesis": hypothesis,
-                "false_pass": self.false_pass,
-                "false_fail": self.false_fail,
+                "false_pass": number("false_pass", self.false_pass),
+                "false_fail": number("false_fail", self.false_fail),
             }
         }

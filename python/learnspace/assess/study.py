@@ -2,15 +2,33 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from inspect import signature
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import polars as pl
 
-from ..estimate.fit import Fit
-from ..models.static import StaticModel
+from .. import _core
+from ..data.categories import level_numbers
+from ..data.names import quoted
+from ..errors import ModelError
 from ..runtime import Floats, Progress, running, whole
-from .assessment import Assessment, model_for_new_people
+from .assessment import Assessment
+from .sitting import Examinee, Fitted, for_new_people
+
+MAX_BINS = 1_000_000
+
+
+@runtime_checkable
+class Truth(Protocol):
+    """A model from which learners can be drawn."""
+
+    @property
+    def core(self) -> _core.Model: ...
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]: ...
+    @property
+    def reported(self) -> dict[str, list[str]]: ...
 
 
 class Study:
@@ -21,7 +39,7 @@ class Study:
         truth: Their true levels, from 0 to 1, in the same shape.
     """
 
-    def __init__(self, model: StaticModel, found: dict[str, Any]) -> None:
+    def __init__(self, model: Truth, found: dict[str, Any]) -> None:
         self._model, self._found = model, found
         highest = np.array([len(levels) - 1 for levels in model.reported.values()])
         self.mastery: Floats = found["mastery"].reshape(-1, len(highest))
@@ -50,22 +68,27 @@ class Study:
         """Every answer, as `Responses.from_long` takes it: `person`, `item`, `correct`, `order`."""
         found = self._found
         person = np.repeat(np.arange(len(found["length"])), found["length"])
-        item = pl.Series(self._model.items).gather(found["item"])
-        log = pl.DataFrame({"person": person, "item": item, "correct": found["category"]})
+        levels = self._model.levels
+        numbers = [level_numbers(own) for own in levels.values()]
+        starts = np.cumsum([0, *map(len, numbers)])
+        correct = np.concatenate(numbers)[starts[found["item"]] + found["category"]]
+        item = pl.Series(list(levels)).gather(found["item"])
+        log = pl.DataFrame({"person": person, "item": item, "correct": correct})
         return log.with_columns(order=pl.int_range(pl.len()).over("person"))
 
     @cached_property
     def exposure(self) -> pl.DataFrame:
         """For each `item`, the share of tests that asked it (`exposure`)."""
-        found, n_items = self._found, len(self._model.items)
-        asked = np.zeros((len(found["length"]), n_items), dtype=bool)
-        asked[np.repeat(np.arange(len(asked)), found["length"]), found["item"]] = True
-        return pl.DataFrame({"item": self._model.items, "exposure": asked.mean(axis=0)})
+        items = pl.DataFrame({"item": list(self._model.levels)})
+        tests = self.log.group_by("item").agg(exposure=pl.n_unique("person") / len(self.mastery))
+        return items.join(tests, "item", "left", maintain_order="left").fill_null(0)
 
     def calibration(self, bins: int = 10) -> pl.DataFrame:
         """By bin of final mastery: its mean (`predicted`), the truth's (`observed`) and `n`."""
         mastery = self.mastery.ravel()
-        places = np.minimum(mastery * whole("bins", bins, 1), bins - 1).astype(np.intp)
+        if whole("bins", bins, 1) > MAX_BINS:
+            raise ModelError(f"bins must be at most {MAX_BINS}, got {bins}")
+        places = np.minimum(mastery * bins, bins - 1).astype(np.intp)
         n, predicted, observed = (
             np.bincount(places, weights, bins) for weights in (None, mastery, self.truth.ravel())
         )
@@ -102,10 +125,10 @@ class Study:
 
 
 def design_study(
-    model: StaticModel | Fit[StaticModel],
+    model: Examinee | Fitted,
     n: int = 1000,
     *,
-    truth: StaticModel | None = None,
+    truth: Examinee | Fitted | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: Progress = None,
@@ -116,16 +139,18 @@ def design_study(
     They are drawn from `truth`, by default the model itself, and answer as it says. One seed gives
     the same learners under every design.
     """
+    if unknown := design.keys() - (signature(Assessment).parameters.keys() - {"model"}):
+        raise ModelError(f"an Assessment has no argument {quoted(sorted(unknown))}")
     test = Assessment(model, seed=0, **design)
-    real = test.model if truth is None else model_for_new_people(truth)
+    real = test.model if truth is None else for_new_people(truth)
+    if not isinstance(real, Truth) or not isinstance(real.core, _core.Model):
+        raise ModelError("a study draws its learners from a Blim or a Network; give one as truth=")
     with running(threads, progress, "learners") as job:
-        return Study(
-            test.model, test.core.study(real.core, whole("n", n, 1), whole("seed", seed), job)
-        )
+        return Study(real, test.core.study(real.core, whole("n", n, 1), whole("seed", seed), job))
 
 
 def compare_designs(
-    model: StaticModel | Fit[StaticModel],
+    model: Examinee | Fitted,
     designs: Mapping[str, Mapping[str, Any]],
     n: int = 1000,
     **shared: Any,
@@ -134,7 +159,10 @@ def compare_designs(
 
     Each design holds arguments of `design_study`, and overrides the `shared` ones.
     """
+    is_named = isinstance(designs, Mapping) and len(designs) > 0
+    if not is_named or not all(isinstance(design, Mapping) for design in designs.values()):
+        raise ModelError(f"designs must map one name or more to arguments, got {designs!r}")
     summaries = (
-        design_study(model, n, **{**shared, **design}).summary() for design in designs.values()
+        design_study(model, **{"n": n, **shared, **design}).summary() for design in designs.values()
     )
-    return pl.concat(summaries).insert_column(0, pl.Series("design", list(designs)))
+    return pl.concat(summaries).insert_column(0, pl.Series("design", list(designs), strict=False))

@@ -1,7 +1,6 @@
 """How much one variable of a model says about another."""
 
 from .. import _core
-from ..assess.assessment import model_for_new_people
 from ..data.names import name_of
 from ..errors import ModelError
 from ..estimate.fit import Fit
@@ -21,7 +20,9 @@ def mutual_information(
     In a `Network`, an item's name stands for an answer to it. In a `Blim` it stands for its
     mastery, unless `answers` says otherwise for that name.
     """
-    model = model_for_new_people(model)
+    model = model.predictive if isinstance(model, Fit) else model
+    if not isinstance(model, StaticModel):
+        raise ModelError(f"expected a Blim, a Network or a fit of one, got {type(model).__name__}")
     if not (isinstance(answers, tuple | list) and len(answers) == 2):
         raise ModelError(f"answers must be a pair of booleans, got {answers!r}")
     hidden = {name for name, _, _ in model.core.variables()}

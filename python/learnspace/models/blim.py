@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from .. import _core
+from ..assess.sitting import Sitting
 from ..data.categories import BINARY
 from ..data.names import by_name, names_of, quoted
 from ..data.responses import Responses
@@ -266,8 +267,11 @@ class Blim(StaticModel):
             return self, notes
         return Blim.__new__(Blim)._set(structure, form, groups, given), notes
 
-    def fringes(self, levels: list[int]) -> tuple[frozenset[str], frozenset[str]]:
-        return self._structure.fringes(itertools.compress(self.items, levels))
+    def sitting(
+        self, group: str | None, covariates: Mapping[str, float], learner: str | None
+    ) -> Sitting:
+        belief = _core.Belief(self.core, group, covariates, learner)
+        return Sitting(self, belief, reports_on="item")
 
     def _is_prior(self) -> pl.Expr:
         return ~pl.col("parameter").is_in(_ITEM_KINDS)

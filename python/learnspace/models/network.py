@@ -342,11 +342,9 @@ class Network(StaticModel):
         ), []
 
     def fringes(self, levels: list[int]) -> tuple[frozenset[str], frozenset[str]]:
+        """What a learner at these levels learned last, and is ready to learn."""
         inner, outer = self.core.fringes(levels)
-        misconceptions = {
-            name for name, own in self.reported.items() if own == ["absent", "present"]
-        }
-        return frozenset(inner) - misconceptions, frozenset(outer) - misconceptions
+        return frozenset(inner), frozenset(outer)
 
     def _is_prior(self) -> pl.Expr:
         return ~pl.col("item").is_in(self.items).fill_null(False)

@@ -4,7 +4,7 @@ import json
 import math
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, overload
@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from .. import _core
+from ..assess.sitting import Sitting
 from ..data.categories import level_numbers
 from ..data.frames import Frame, column_names, joined
 from ..data.names import name_of, quoted
@@ -78,9 +79,12 @@ class StaticModel(Model):
     def levels(self) -> dict[str, tuple[str, ...]]:
         """Each item's categories of answer."""
 
-    @abstractmethod
-    def fringes(self, levels: list[int]) -> tuple[frozenset[str], frozenset[str]]:
-        """What a learner at these levels learned last, and is ready to learn."""
+    def sitting(
+        self, group: str | None, covariates: Mapping[str, float], learner: str | None
+    ) -> Sitting:
+        """Where a test of a new learner starts."""
+        belief = _core.Belief(self.core, group, covariates, learner)
+        return Sitting(self, belief, levels=self.levels)
 
     @cached_property
     def items(self) -> tuple[str, ...]:
@@ -229,8 +233,8 @@ class StaticModel(Model):
         ).to_series()
 
     def score(self, responses: Responses | Frame, *, threads: int | None = None) -> pl.DataFrame:
-        """A row a person, in input order: who, their most likely `state`, its `probability`, and
-        the `entropy` of their posterior in bits.
+        """A row a person, in input order: who, the `state` with the fewest expected errors, its
+        `probability`, and the `entropy` of their posterior in bits.
 
         A state lists what is mastered. A skill with more than two levels appears as `name=level`.
         """

@@ -31,12 +31,13 @@ def course(test: Assessment, *, ax: Axes | None = None) -> Axes:
     if not isinstance(test, Assessment):
         raise ModelError(f"expected an Assessment, got {type(test).__name__}")
     history, model, earlier = test.history, test.model, copy.copy(test)
+    skills, scored = test.result().items.to_series(0).to_list(), test.scored
     columns = [earlier.mastery()]
     for _ in history:
         earlier.undo()
         columns.insert(0, earlier.mastery())
     order = np.argsort(-columns[-1], kind="stable")
-    names = np.array(list(model.reported))[order].tolist()
+    names = np.array(skills)[order].tolist()
     ax = axes_for(ax, rows_size(len(names)))
     from matplotlib.colors import LinearSegmentedColormap
 
@@ -47,14 +48,15 @@ def course(test: Assessment, *, ax: Axes | None = None) -> Axes:
     ax.figure.colorbar(image, ax=ax, label="mastery")
     rows, marks = {name: at for at, name in enumerate(names)}, dict[str, list[tuple[int, int]]]()
     for step, (question, answer) in enumerate(history, 1):
-        is_network = isinstance(model, Network)
-        highest = len(model.levels[question.item]) - 1 if is_network else 1
+        if (question, answer) not in scored:
+            continue
+        highest = len(model.levels[question.item]) - 1 if isinstance(model, Network) else 1
         kind = (
             {0: "wrong", highest: "right"}.get(answer, "other")
             if isinstance(answer, int)
             else "other"
         )
-        about = model.parents(question.item) if isinstance(model, Network) else [question.item]
+        about = test.core.skills_of(question.item)
         marks.setdefault(kind, []).extend((step, rows[name]) for name in about if name in rows)
     for kind, marker in (("right", "o"), ("wrong", "x"), ("other", "_")):
         if marks.get(kind):

@@ -1,9 +1,11 @@
 //! Adaptive tests. A response crosses as its category, -1 for skipped or -2 for "don't know".
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use learnspace::Error;
-use learnspace::assess::{self as core, Instance, Next, Plan, Question, Response};
+use learnspace::assess::{
+    self as core, Exact, Instance, Next, Plan, Question, Response, Settings, Testable, joint,
+};
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -17,15 +19,98 @@ enum Key {
     Number(i64),
 }
 
-/// An item's position and an instance.
-type Shown = (usize, Option<Key>);
+/// An item and an instance.
+type Shown = (String, Option<Key>);
+type Covariates = BTreeMap<String, f64>;
 
-fn show(plan: &Plan, Question { item, instance }: Question) -> Shown {
-    let key = |(all, at): (&[Instance], usize)| match &all[at] {
-        Instance::Text(text) => Key::Text(text.clone()),
-        Instance::Number(number) => Key::Number(*number),
+fn show(Question { item, instance }: Question) -> Shown {
+    let key = |instance| match instance {
+        Instance::Text(text) => Key::Text(text),
+        Instance::Number(number) => Key::Number(number),
     };
-    (item, plan.instances(item).zip(instance).map(key))
+    (item, instance.map(key))
+}
+
+fn skill_names(belief: &dyn Testable, skills: impl IntoIterator<Item = usize>) -> Vec<String> {
+    let names = belief.skills();
+    skills.into_iter().map(|at| names[at].to_string()).collect()
+}
+
+/// A belief that a test can start from.
+#[pyclass(frozen, module = "learnspace._core")]
+pub struct Belief(pub Box<dyn Testable>);
+
+#[pymethods]
+impl Belief {
+    /// The prior of a static model.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        model: &Model,
+        group: Option<String>,
+        covariates: Covariates,
+        learner: Option<String>,
+    ) -> PyResult<Self> {
+        let settings = Settings { group, covariates, learner, ..Settings::default() };
+        Ok(Self(Box::new(py.detach(|| Exact::of(model.0.clone(), &settings)).raise()?)))
+    }
+
+    /// The levels of a variable that a hypothesis names.
+    fn levels(&self, variable: &str) -> PyResult<Vec<String>> {
+        let design = joint(&*self.0, "a hypothesis").raise()?.model().design();
+        Ok(design.variables[design.variable_names.position(variable).raise()?].levels.to_vec())
+    }
+}
+
+/// A stored test that waits for its belief.
+#[pyclass(frozen, module = "learnspace._core")]
+pub struct StoredAssessment(core::Stored<'static>);
+
+#[pymethods]
+impl StoredAssessment {
+    #[new]
+    fn new(py: Python<'_>, text: &[u8]) -> PyResult<Self> {
+        py.detach(|| core::Stored::read(text)).map(Self).raise()
+    }
+
+    /// The group, the covariates and the stored learner that the test began with.
+    fn start(&self) -> (Option<&str>, &Covariates, Option<&str>) {
+        let settings = self.0.settings();
+        (settings.group.as_deref(), &settings.covariates, settings.learner.as_deref())
+    }
+
+    fn resume(
+        &self,
+        py: Python<'_>,
+        start: &Belief,
+        instances: &str,
+        migrate: bool,
+    ) -> PyResult<Assessment> {
+        let test = py.detach(|| self.0.resume(start.0.copy(), parse(instances)?, migrate).raise())?;
+        Ok(Assessment(Mutex::new(test)))
+    }
+}
+
+/// What a test has found.
+#[derive(IntoPyObject)]
+struct Report {
+    skills: Vec<String>,
+    level_names: Vec<String>,
+    state: Vec<String>,
+    probability: f64,
+    inner: Vec<String>,
+    outer: Vec<String>,
+    abilities: Vec<(f64, f64)>,
+    reason: Option<&'static str>,
+    length: usize,
+}
+
+/// The skills above their lowest level. A trait is not one.
+fn held(belief: &dyn Testable, levels: &[u16]) -> Vec<String> {
+    let traits = belief.abilities();
+    let mut names = skill_names(belief, (0..levels.len()).filter(|&at| levels[at] > 0));
+    names.retain(|name| traits.iter().all(|ability| ability.name != *name));
+    names
 }
 
 #[pyclass(frozen, module = "learnspace._core")]
@@ -44,18 +129,25 @@ impl Assessment {
 #[pymethods]
 impl Assessment {
     #[new]
-    fn new(py: Python<'_>, model: &Model, settings: &str, seed: u64) -> PyResult<Self> {
-        let plan = py.detach(|| Plan::new(model.0.clone(), parse(settings)?).raise())?;
+    fn new(py: Python<'_>, start: &Belief, settings: &str, seed: u64) -> PyResult<Self> {
+        let plan = py.detach(|| Plan::over(start.0.copy(), parse(settings)?).raise())?;
         Ok(Self(Mutex::new(core::Assessment::new(plan, seed))))
     }
 
-    #[staticmethod]
-    fn from_json(py: Python<'_>, model: &Model, text: &str, instances: &str) -> PyResult<Self> {
-        py.detach(|| {
-            Ok(Self(Mutex::new(
-                core::Assessment::from_json(model.0.clone(), text, parse(instances)?).raise()?,
-            )))
+    fn seed(&self, py: Python<'_>) -> u64 {
+        self.with(py, |test| test.seed())
+    }
+
+    fn skills_of(&self, py: Python<'_>, item: &str) -> PyResult<Vec<String>> {
+        self.with(py, |test| {
+            let belief = test.belief();
+            Ok(skill_names(belief, belief.skills_of(belief.items().position(item)?)))
         })
+        .raise()
+    }
+
+    fn pilot(&self, py: Python<'_>) -> Vec<String> {
+        self.with(py, |test| test.plan().settings().pilot.clone())
     }
 
     fn to_json(&self, py: Python<'_>, with_instances: bool) -> String {
@@ -66,7 +158,7 @@ impl Assessment {
     fn next(&self, py: Python<'_>, scores: Option<Vec<f64>>) -> PyResult<(Option<Shown>, bool)> {
         self.with(py, |test| {
             match scores.map_or(Ok(test.next_step()), |scores| test.choose(&scores))? {
-                Next::Ask(question) => Ok((Some(show(test.plan(), question)), false)),
+                Next::Ask(question) => Ok((Some(show(question)), false)),
                 next => Ok((None, next == Next::Choose)),
             }
         })
@@ -80,38 +172,13 @@ impl Assessment {
             -2 => Response::DontKnow,
             _ => Response::Category(code as usize),
         };
-        self.with(py, |test| {
-            let name = item;
-            let item = test
-                .plan()
-                .model()
-                .design()
-                .item_names
-                .position(name)
-                .map_err(|error| Error::Data(error.to_string()))?;
-            let instance = match instance {
-                None => test
-                    .pending()
-                    .filter(|pending| pending.item == item)
-                    .and_then(|pending| pending.instance),
-                Some(key) => {
-                    let wanted = match key {
-                        Key::Text(text) => Instance::Text(text),
-                        Key::Number(number) => Instance::Number(number),
-                    };
-                    let found = test
-                        .plan()
-                        .instances(item)
-                        .and_then(|all| all.iter().position(|other| *other == wanted));
-                    Some(found.ok_or_else(|| {
-                        Error::Data(format!(
-                            "item {name:?} has no instance {} in this test",
-                            serde_json::json!(wanted)
-                        ))
-                    })?)
-                }
-            };
-            test.record(Question { item, instance }, response)
+        let instance = instance.map(|key| match key {
+            Key::Text(text) => Instance::Text(text),
+            Key::Number(number) => Instance::Number(number),
+        });
+        self.with(py, |test| match instance {
+            None => test.record(test.question_on(item), response),
+            instance => test.record(Question { item: item.into(), instance }, response),
         })
         .raise()
     }
@@ -120,43 +187,60 @@ impl Assessment {
         self.with(py, core::Assessment::undo).raise()
     }
 
-    fn history(&self, py: Python<'_>) -> Vec<(Shown, i64)> {
+    /// Each question, its response and whether that is scored.
+    fn history(&self, py: Python<'_>) -> Vec<(Shown, i64, bool)> {
         let code = |response| match response {
             Response::Skipped => -1,
             Response::DontKnow => -2,
             Response::Category(category) => category as i64,
         };
-        self.with(py, |test| {
-            test.history()
-                .iter()
-                .map(|&(question, response)| (show(test.plan(), question), code(response)))
-                .collect()
-        })
+        let row = |at: &core::Entry| (show(at.question.clone()), code(at.response), at.is_scored);
+        self.with(py, |test| test.history().iter().map(row).collect())
     }
 
     fn mastery<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
         PyArray1::from_vec(py, self.with(py, |test| test.belief().mastery()))
     }
 
-    fn information_gain<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
-        PyArray1::from_vec(py, self.with(py, |test| test.information_gain()))
+    fn information_gain<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+        Ok(PyArray1::from_vec(py, self.with(py, |test| test.information_gain()).raise()?))
     }
 
-    fn scores<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
-        let scores = self.with(py, |test| {
-            test.scores(&(0..test.plan().model().design().items.len()).collect::<Vec<_>>())
-        });
-        PyArray1::from_vec(py, scores)
+    fn scores<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+        let scores =
+            self.with(py, |test| test.scores(&(0..test.belief().items().len()).collect::<Vec<_>>()));
+        Ok(PyArray1::from_vec(py, scores.raise()?))
     }
 
-    fn entropy(&self, py: Python<'_>) -> f64 {
-        self.with(py, |test| test.belief().entropy())
+    fn entropy(&self, py: Python<'_>) -> PyResult<f64> {
+        self.with(py, |test| joint(test.belief(), "the entropy").map(Exact::entropy)).raise()
     }
 
-    /// The most likely levels, their probability, and why the test is over.
-    fn state(&self, py: Python<'_>) -> (Vec<u16>, f64, Option<&'static str>) {
-        let (state, reason) = self.with(py, |test| (test.belief().state(), test.reason()));
-        (state.levels, state.probability, reason.map(core::Reason::name))
+    fn most_likely_state(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.with(py, |test| {
+            let state = joint(test.belief(), "the most likely state")?.most_likely_state();
+            Ok(held(test.belief(), &state.levels))
+        })
+        .raise()
+    }
+
+    fn report(&self, py: Python<'_>) -> Report {
+        self.with(py, |test| {
+            let (belief, state) = (test.belief(), test.belief().state());
+            let [inner, outer] = belief.fringes(&state.levels).map(|own| skill_names(belief, own));
+            let level_name = |(at, &level): (_, &u16)| belief.level_name(at, level.into());
+            Report {
+                skills: skill_names(belief, 0..state.levels.len()),
+                level_names: state.levels.iter().enumerate().map(level_name).collect(),
+                state: held(belief, &state.levels),
+                probability: state.probability,
+                inner,
+                outer,
+                abilities: belief.abilities().iter().map(|at| (at.mean, at.se)).collect(),
+                reason: test.reason().map(core::Reason::name),
+                length: test.length(),
+            }
+        })
     }
 
     /// Runs `n` learners from `truth` through tests with this one's plan.

@@ -18,6 +18,8 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<assess::Assessment>()?;
+    module.add_class::<assess::Belief>()?;
+    module.add_class::<assess::StoredAssessment>()?;
     module.add_class::<estimate::Data>()?;
     module.add_class::<estimate::Problem>()?;
     module.add_class::<model::Model>()?;

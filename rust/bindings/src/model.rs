@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use learnspace::assess::Belief;
+use learnspace::assess::Exact;
 use learnspace::model::blim::Blim;
 use learnspace::model::{self as core, Design, Output, Spec, store};
 use learnspace::{Error, Names};
@@ -248,16 +248,16 @@ impl Model {
         evidence: Vec<(String, Vec<f64>)>,
         group: usize,
     ) -> PyResult<Vec<(String, Vec<f64>)>> {
-        py.detach(|| Ok(Belief::given(self.0.clone(), group, &evidence)?.of_nodes(&evidence)))
+        py.detach(|| Ok(Exact::given(self.0.clone(), group, &evidence)?.of_nodes(&evidence)))
             .raise()
     }
 
     /// The reported variables that could be a level lower than `levels`, and those a level higher.
     fn fringes(&self, py: Python<'_>, levels: Vec<u16>) -> (Vec<&str>, Vec<&str>) {
         let [inner, outer] = py.detach(|| self.0.fringes(&levels));
-        let names = |variables: Vec<usize>| {
-            variables.into_iter().map(|at| self.0.design().variable_names[at].as_str()).collect()
-        };
+        let design = self.0.design();
+        let reported: Vec<_> = design.reported().map(|at| &design.variable_names[at][..]).collect();
+        let names = |skills: Vec<usize>| skills.into_iter().map(|at| reported[at]).collect();
         (names(inner), names(outer))
     }
 

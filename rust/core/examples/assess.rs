@@ -18,12 +18,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut test = Assessment::new(Plan::new(model.clone(), Settings::default())?, 1);
     let mut lines = std::io::stdin().lines();
     while let Next::Ask(question) = test.next_step() {
-        println!(
-            "{}: right (y), wrong (n) or skipped (anything else)?",
-            design.item_names[question.item]
-        );
+        println!("{}: right (y), wrong (n) or skipped (anything else)?", question.item);
+        let item = design.item_names.position(&question.item)?;
         let response = match lines.next().ok_or("the input ended before the test")??.trim() {
-            "y" => Response::Category(design.items[question.item].right),
+            "y" => Response::Category(design.items[item].right),
             "n" => Response::Category(0),
             _ => Response::Skipped,
         };

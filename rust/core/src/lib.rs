@@ -23,7 +23,8 @@
 //!
 //! let mut test = Assessment::new(Plan::new(Arc::new(model), Settings::default())?, 1);
 //! while let Next::Ask(question) = test.next_step() {
-//!     test.record(question, Response::Category(usize::from(question.item < 2)))?;
+//!     let is_right = question.item != "divide";
+//!     test.record(question, Response::Category(usize::from(is_right)))?;
 //! }
 //! assert_eq!(test.belief().state().levels, [1, 1, 0]);
 //! # Ok::<(), learnspace::Error>(())

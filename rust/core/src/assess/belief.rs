@@ -1,14 +1,11 @@
-//! One person's evidence and posterior.
-
-use std::sync::Arc;
+//! What is believed of one learner, whichever model holds the belief.
 
 use serde::{Deserialize, Serialize};
 
-use crate::answers::Answer;
-use crate::engine::{Factors, Inference, Posterior, Want};
+use super::Exact;
+use crate::model::State;
 use crate::model::blim::{DONT_KNOW_MASTERED, DONT_KNOW_UNMASTERED};
-use crate::model::{Model, Output, Spec, State};
-use crate::{Error, Result, error::fail};
+use crate::{Names, Result};
 
 /// What a learner did with a question.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,229 +30,90 @@ impl std::fmt::Display for Response {
     }
 }
 
-/// Evidence on a model's probes, and the marginals that follow from it.
-#[derive(Clone)]
-pub struct Belief {
-    pub(super) model: Arc<Model>,
-    group: usize,
-    /// Symbol 1 of each probe holds all its evidence.
-    factors: Factors,
-    /// The probes with evidence, in order.
-    answers: Vec<Answer>,
-    pub(super) posterior: Posterior,
+/// The log-chance of "don't know" under a model that was fitted without it. `height` runs from 0
+/// for those least likely to be right to 1 for those most likely.
+pub fn log_dont_know(height: f64) -> f64 {
+    (DONT_KNOW_UNMASTERED + height * (DONT_KNOW_MASTERED - DONT_KNOW_UNMASTERED)).ln()
 }
 
-impl Belief {
-    /// The prior of a group.
-    pub fn new(model: Arc<Model>, group: usize) -> Result<Self> {
-        let probes = model.design().engine.probes();
-        let factors = Factors::new(probes, std::iter::repeat_n(2, probes.count()));
-        let mut belief =
-            Self { model, group, factors, answers: Vec::new(), posterior: Posterior::default() };
-        belief.update()?;
-        Ok(belief)
+/// What is believed of one learner.
+pub trait Belief: Send + Sync {
+    /// Takes responses to items as the evidence of one sitting, which teaches nothing.
+    ///
+    /// One by one or all at once, they give the same belief. An error changes nothing.
+    fn observe(&mut self, answers: &[(usize, Response)]) -> Result<()>;
+
+    /// Each skill's expected level, from 0 to 1.
+    fn mastery(&self) -> Vec<f64>;
+
+    /// The chance of each category of the next answer to `item`.
+    fn chances(&self, item: usize) -> Vec<f64>;
+}
+
+/// Where a learner stands on a trait.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ability {
+    /// The trait.
+    pub name: String,
+    /// The posterior mean.
+    pub mean: f64,
+    /// The posterior standard deviation.
+    pub se: f64,
+}
+
+/// A belief that an adaptive test can start from. The defaults suit binary skills and items.
+pub trait Testable: Belief {
+    /// An independent copy.
+    fn copy(&self) -> Box<dyn Testable>;
+
+    /// What ties a stored test to the model.
+    fn fingerprint(&self) -> &str;
+
+    /// The items that can be asked.
+    fn items(&self) -> &Names;
+
+    /// The skills, in the order of [`Belief::mastery`].
+    fn skills(&self) -> Vec<&str>;
+
+    /// The positions of the skills that an item draws on.
+    fn skills_of(&self, item: usize) -> Vec<usize>;
+
+    /// What an answer to each of some items is expected to tell of the skills, in bits.
+    fn information_gain(&self, items: &[usize]) -> Result<Vec<f64>>;
+
+    /// The possible state with the fewest expected errors.
+    fn state(&self) -> State;
+
+    /// The skills that a learner at these levels learned last, and those they are ready to learn.
+    fn fringes(&self, levels: &[u16]) -> [Vec<usize>; 2];
+
+    /// The highest category of an answer to an item.
+    fn top(&self, _item: usize) -> usize {
+        1
     }
 
-    /// The posterior given a likelihood for each level of some named variables or items. Hard
-    /// evidence is a likelihood with one positive entry.
-    pub fn given(model: Arc<Model>, group: usize, evidence: &[(String, Vec<f64>)]) -> Result<Self> {
-        let (mut belief, design) = (Self::new(model.clone(), group)?, model.design());
-        for (name, likelihood) in evidence {
-            let (probe, levels, rows): (_, _, Vec<f64>) = match design.variable_names.find(name) {
-                Some(variable) => (
-                    design.variables[variable].probe,
-                    design.levels(variable).len(),
-                    likelihood.clone(),
-                ),
-                None => {
-                    let item = design.item_names.position(name)?;
-                    (
-                        item,
-                        design.items[item].categories,
-                        model
-                            .table(item)
-                            .map(|row| row.iter().zip(likelihood).map(|(p, l)| p * l).sum())
-                            .collect(),
-                    )
-                }
-            };
-            if likelihood.len() != levels
-                || likelihood.iter().any(|p| !(0.0..f64::INFINITY).contains(p))
-            {
-                fail!(
-                    Data,
-                    "the evidence on {name:?} must be a likelihood, 0 or more, for each of its \
-                     levels; got {likelihood:?}"
-                );
-            }
-            belief.set(probe, |class| rows[class].ln());
-        }
-        if belief.update().is_ok() {
-            return Ok(belief);
-        }
-        // Name the first finding that the ones before it rule out.
-        let (last, before) = evidence.split_last().expect("the prior alone is possible");
-        Self::given(model, group, before)?;
-        let given = crate::error::some_names(before.iter().map(|finding| &finding.0));
-        fail!(
-            Data,
-            "the evidence on {:?} has probability zero{}{given}",
-            last.0,
-            if before.is_empty() { "" } else { ", given that on " }
-        )
+    /// The name of a category of answer to an item.
+    fn answer_name(&self, _item: usize, category: usize) -> String {
+        category.to_string()
     }
 
-    /// Replaces the evidence on a probe by a log-likelihood for each class.
-    fn set(&mut self, probe: usize, log_likelihood: impl Fn(usize) -> f64) {
-        let answer = Answer { item: probe as u32, symbol: 1 };
-        self.factors.set(answer, log_likelihood);
-        if let Err(place) = self.answers.binary_search(&answer) {
-            self.answers.insert(place, answer);
-        }
+    /// The name of a level of a skill.
+    fn level_name(&self, _skill: usize, level: usize) -> String {
+        level.to_string()
     }
 
-    /// Replaces the evidence on an item by that of some responses.
-    pub(super) fn set_responses(&mut self, item: usize, responses: impl Iterator<Item = Response>) {
-        let model = self.model.clone();
-        let design = model.design();
-        let (mut tally, mut unsure) = (vec![0; design.items[item].categories], 0.0);
-        for response in responses {
-            match response {
-                Response::Category(category) => tally[category] += 1,
-                Response::DontKnow if matches!(&design.spec, Spec::Blim(blim) if blim.dont_know) => {
-                    tally[2] += 1
-                }
-                Response::DontKnow => unsure += 1.0,
-                Response::Skipped => {}
-            }
-        }
-        // A model that was fitted without "don't know" takes the default rates at its weakest and
-        // strongest class, and a straight line between.
-        let log_unsure = |class: usize| {
-            let success = || model.table(item).map(|row| row[design.items[item].right]);
-            let (low, high) = (success().fold(1.0, f64::min), success().fold(0.0, f64::max));
-            let height = if high > low {
-                (success().nth(class).unwrap_or(low) - low) / (high - low)
-            } else {
-                0.0
-            };
-            (DONT_KNOW_UNMASTERED + height * (DONT_KNOW_MASTERED - DONT_KNOW_UNMASTERED)).ln()
-        };
-        self.set(item, |class| {
-            design.log_likelihood(model.cells(), item, class, &tally)
-                + if unsure > 0.0 { unsure * log_unsure(class) } else { 0.0 }
-        });
+    /// A `summary` of the probabilities of each skill's levels.
+    fn summarise(&self, summary: &dyn Fn(&[f64]) -> f64) -> Vec<f64> {
+        self.mastery().into_iter().map(|mastery| summary(&[1.0 - mastery, mastery])).collect()
     }
 
-    /// Computes the marginals, unless the evidence has probability zero.
-    pub(super) fn update(&mut self) -> Result<()> {
-        let Self { model, group, factors, answers, posterior } = self;
-        let found = model.inference(*group).one(answers, factors, Want::MARGINALS);
-        *posterior = found.ok_or_else(|| {
-            Error::Data("this evidence has probability zero under the model".into())
-        })?;
-        Ok(())
+    /// The learner's standing on each trait.
+    fn abilities(&self) -> Vec<Ability> {
+        Vec::new()
     }
 
-    /// The probability of each class of each probe.
-    pub fn marginals(&self) -> &[f64] {
-        &self.posterior.marginals
-    }
-
-    /// A weighted sum of marginals, such as [`Model::mastery`].
-    pub fn expect(&self, output: &Output) -> f64 {
-        output.iter().map(|&(place, weight)| weight * self.marginals()[place]).sum::<f64>().min(1.0)
-    }
-
-    /// The probabilities of every variable and item by name, for a belief [`Self::given`] `evidence`.
-    pub fn of_nodes(&self, evidence: &[(String, Vec<f64>)]) -> Vec<(String, Vec<f64>)> {
-        let design = self.model.design();
-        let variables = design
-            .variable_names
-            .iter()
-            .enumerate()
-            .map(|(at, name)| (name.clone(), self.marginals()[design.levels(at)].to_vec()));
-        let item = |(item, name): (usize, &String)| {
-            let mut probabilities = vec![0.0; design.items[item].categories];
-            let finding = evidence.iter().find(|finding| finding.0 == *name);
-            for (row, &share) in self
-                .model
-                .table(item)
-                .zip(&self.marginals()[design.engine.probes().classes(item)])
-                .filter(|pair| *pair.1 > 0.0)
-            {
-                let row: Vec<_> = row
-                    .iter()
-                    .enumerate()
-                    .map(|(at, p)| p * finding.map_or(1.0, |finding| finding.1[at]))
-                    .collect();
-                crate::add_scaled(&mut probabilities, share / row.iter().sum::<f64>(), &row);
-            }
-            (name.clone(), probabilities)
-        };
-        let leaves = design
-            .item_names
-            .iter()
-            .enumerate()
-            .filter(|(_, name)| design.variable_names.find(name).is_none());
-        variables.chain(leaves.map(item)).collect()
-    }
-
-    /// The mastery of each reported variable.
-    pub fn mastery(&self) -> Vec<f64> {
-        self.model
-            .design()
-            .reported()
-            .map(|variable| self.expect(&self.model.mastery(variable)))
-            .collect()
-    }
-
-    fn infer(&self, want: Want) -> Posterior {
-        self.model
-            .inference(self.group)
-            .one(&self.answers, &self.factors, want)
-            .unwrap_or_else(|| self.posterior.clone())
-    }
-
-    /// The entropy of the hidden state, in bits.
-    pub fn entropy(&self) -> f64 {
-        self.infer(Want { entropy: true, ..Want::MARGINALS }).entropy / std::f64::consts::LN_2
-    }
-
-    /// The most likely state.
-    pub fn state(&self) -> State {
-        let best = self.infer(Want { best: true, ..Want::EVIDENCE }).best;
-        self.model.state(
-            (&self.answers, &self.factors, self.group),
-            &Posterior { best, ..self.posterior.clone() },
-        )
-    }
-
-    /// The least, over the reported variables, of the probability of the most likely level.
-    pub(super) fn least_decided(&self) -> f64 {
-        let design = self.model.design();
-        design
-            .reported()
-            .map(|at| self.marginals()[design.levels(at)].iter().copied().fold(0.0, f64::max))
-            .fold(1.0, f64::min)
-    }
-
-    /// Hands `visit` each possible case's number, its log-probability and the marginals given it.
-    pub(super) fn suppose(
-        &self,
-        variables: &[usize],
-        cases: &[Vec<u16>],
-        want: Want,
-        mut visit: impl FnMut(usize, f64, &[f64]),
-    ) {
-        self.model.suppose(
-            (&self.answers, &self.factors, self.group),
-            variables,
-            cases,
-            want,
-            |case, log, posterior| {
-                visit(case, log - self.posterior.log_evidence, &posterior.marginals);
-            },
-        );
+    /// The whole joint posterior, if this belief has one. Rules that need it are refused otherwise.
+    fn exact(&self) -> Option<&Exact> {
+        None
     }
 }

@@ -5,7 +5,7 @@
 //! only the targets that border on the item's other parents matter, and their joint levels are
 //! supposed one by one.
 
-use super::Belief;
+use super::Exact;
 use crate::engine::Want;
 use crate::model::Model;
 use crate::{Partition, Result, dot, error::fail, surprise};
@@ -79,7 +79,7 @@ impl Gain {
                         fail!(
                             TooLarge,
                             "the gain of {:?} needs every joint level of {} target variables, which is over the limit of {MAX_CASES}. \
-                             Name fewer targets, name all variables, or select by PosteriorVariance",
+                             Give InformationGain fewer targets or all variables, or select by PosteriorVariance with a stop= that has no Gain",
                             design.item_names[item],
                             variables.len()
                         );
@@ -98,7 +98,7 @@ impl Gain {
     }
 
     /// The gain of each of some items, in bits.
-    pub fn of(&self, belief: &Belief, items: &[usize]) -> Vec<f64> {
+    pub fn of(&self, belief: &Exact, items: &[usize]) -> Vec<f64> {
         let (model, marginals) = (&*belief.model, belief.marginals());
         let entropy = |item: usize, marginals: &[f64]| {
             predict(model, item, marginals).map(surprise).sum::<f64>()

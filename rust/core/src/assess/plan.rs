@@ -1,241 +1,242 @@
-//! Settings checked against a model, and the constraints on which items may come next.
+//! Settings checked against a belief, and the constraints on which items may come next.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hashbrown::HashSet;
 use rand::RngExt;
 
 use super::gain::Gain;
-use super::{Assessment, Belief, Hypothesis, Instance, Question, Response, Select, Settings, Stop};
-use crate::engine::Want;
-use crate::model::{Design, Model, Spec};
-use crate::numeric::lanes::log_add;
+use super::hypothesis::Cases;
+use super::{Assessment, Exact, Hypothesis, Instance, Quota, Select, Settings, Stop, Testable};
+use crate::error::{fail, some_names};
+use crate::model::{Model, Spec};
 use crate::runtime::random;
 use crate::structure::sets;
-use crate::{Result, error::fail};
+use crate::{Error, Names, Result};
 
-/// A hypothesis as cases to suppose: first itself, then the ways in which it first fails.
-pub(super) struct Cases {
-    pub variables: Vec<usize>,
-    pub cases: Vec<Vec<u16>>,
-    pub prior_log_odds: f64,
-}
-
-impl Cases {
-    fn new(hypothesis: &Hypothesis, design: &Design, start: &Belief) -> Result<Self> {
-        let (mut variables, mut cases) = (Vec::new(), vec![Vec::new()]);
-        for (name, &level) in hypothesis {
-            let variable = design.variable_names.position(name)?;
-            let n = design.levels(variable).len();
-            if level >= n {
-                fail!(
-                    Model,
-                    "{name:?} has {n} levels, counted from 0, so it cannot be at level {level}"
-                );
-            }
-            let failures: Vec<_> = (0..n)
-                .filter(|&other| other != level)
-                .map(|other| [&cases[0][..], &[other as u16]].concat())
-                .collect();
-            cases.extend(failures);
-            cases[0].push(level as u16);
-            variables.push(variable);
-        }
-        let mut found = Self { variables, cases, prior_log_odds: 0.0 };
-        found.prior_log_odds = found.log_odds(start);
-        if !found.prior_log_odds.is_finite() {
-            fail!(
-                Model,
-                "the hypothesis {hypothesis:?} is certain or impossible before any answer, so no \
-                 test can weigh it"
-            );
-        }
-        Ok(found)
-    }
-
-    pub fn log_odds(&self, belief: &Belief) -> f64 {
-        let mut logs = [f64::NEG_INFINITY; 2];
-        belief.suppose(&self.variables, &self.cases, Want::EVIDENCE, |case, log, _| {
-            logs[case.min(1)] = log_add(logs[case.min(1)], log)
-        });
-        logs[0] - logs[1]
-    }
-}
-
-/// A model with settings. Many tests, on many threads, can share one.
+/// A belief to start from, with settings. Many tests, on many threads, can share one.
 pub struct Plan {
-    pub(super) model: Arc<Model>,
     pub(super) settings: Settings,
-    pub(super) start: Belief,
+    start: Box<dyn Testable>,
+    /// The variables whose loss the selection rule lowers.
     pub(super) targets: Vec<usize>,
-    pub(super) gain: Gain,
+    /// The gain on named targets. Without those, the belief gives the gain on its skills.
+    pub(super) gain: Option<Gain>,
     pub(super) hypotheses: BTreeMap<Hypothesis, Cases>,
     pub(super) costs: Vec<f64>,
     /// For [`Select::LeastSimilar`], the variables that each item draws on.
     pub(super) content: Vec<Vec<u64>>,
     /// How many questions each item has.
     supply: Vec<u32>,
-    exposure: Vec<(usize, f64)>,
     /// The items of each quota.
     areas: Vec<Vec<u64>>,
+    pilot: Names,
 }
 
-impl Stop {
-    /// Checks the thresholds and collects the hypotheses.
-    fn check<'a>(&'a self, hypotheses: &mut Vec<&'a Hypothesis>) -> Result<()> {
-        match self {
-            Self::Probability(p) | Self::Decided(p) if !(0.0..=1.0).contains(p) => {
-                fail!(Model, "a stopping probability must be from 0 to 1, got {p}")
+impl Settings {
+    /// Checks what needs no model.
+    fn check(&self) -> Result<()> {
+        for (name, instances) in self.instances.iter().flatten() {
+            let mut seen = HashSet::new();
+            if let Some(twice) = instances.iter().find(|&instance| !seen.insert(instance)) {
+                fail!(Model, "item {name:?} lists the instance {} twice", serde_json::json!(twice));
             }
-            Self::Entropy(bits) | Self::Gain(bits) if !(0.0..).contains(bits) => {
-                fail!(Model, "a number of bits cannot be {bits}")
+        }
+        if let Some((name, cost)) = self.costs.iter().find(|(_, x)| !(**x > 0.0 && x.is_finite())) {
+            fail!(Model, "the cost of {name:?} is {cost}; expected a positive number");
+        }
+        if let Some((name, share)) = self.exposure.iter().find(|(_, x)| !(0.0..=1.0).contains(*x)) {
+            fail!(Model, "the exposure of {name:?} is {share}; expected a share from 0 to 1");
+        }
+        if self.among_best == 0 || self.budget.is_some_and(|budget| !(0.0..).contains(&budget)) {
+            fail!(Model, "among_best must be at least 1, and a budget cannot be negative");
+        }
+        if let Some(n) = self.n_pilot.filter(|&n| n > self.pilot.len()) {
+            fail!(Model, "n_pilot is {n}, but there are {} pilot items", self.pilot.len());
+        }
+        self.stop.parts().into_iter().try_for_each(Stop::check)
+    }
+
+    /// The variables that the selection rule names.
+    fn targets(&self) -> Option<&Vec<String>> {
+        match &self.select {
+            Select::InformationGain { targets }
+            | Select::PosteriorVariance { targets }
+            | Select::ClassificationError { targets } => targets.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+/// The joint posterior of `belief`, or the error that `what` needs one.
+pub fn joint<'a>(belief: &'a dyn Testable, what: &str) -> Result<&'a Exact> {
+    belief.exact().ok_or_else(|| {
+        Error::Model(format!(
+            "{what} needs the joint posterior of a Blim or a Network, which this model lacks"
+        ))
+    })
+}
+
+/// The positions of those of the named variables that the model has.
+fn variables(model: &Model, named: &[String]) -> Result<Vec<usize>> {
+    let all = &model.design().variable_names;
+    let found: Vec<_> = Names::new(named.to_vec())?.iter().filter_map(|at| all.find(at)).collect();
+    if found.is_empty() {
+        fail!(Model, "a selection rule needs at least one target that the model has");
+    }
+    Ok(found)
+}
+
+/// What each item draws on. In a BLIM that includes its prerequisites.
+fn content(belief: &dyn Testable) -> Result<Vec<Vec<u64>>> {
+    let Some(exact) = belief.exact() else {
+        let (items, n) = (0..belief.items().len(), belief.skills().len());
+        return Ok(items.map(|item| sets::of(n, belief.skills_of(item))).collect());
+    };
+    let design = exact.model.design();
+    let parents = design.items.iter().map(|item| item.parents.iter().copied());
+    let mut content: Vec<_> = parents.map(|own| sets::of(design.variables.len(), own)).collect();
+    if let Spec::Blim(blim) = &design.spec {
+        let below = blim.structure.necessary()?;
+        content.iter_mut().zip(below).for_each(|(own, below)| sets::unite(own, &below));
+    }
+    Ok(content)
+}
+
+impl Plan {
+    /// A plan for a new learner under a static model.
+    pub fn new(model: Arc<Model>, settings: Settings) -> Result<Arc<Self>> {
+        Self::over(Box::new(Exact::of(model, &settings)?), settings)
+    }
+
+    /// A plan that starts from any belief. Checks every name and number in `settings`.
+    pub fn over(start: Box<dyn Testable>, settings: Settings) -> Result<Arc<Self>> {
+        let plan = Self::prepare(start, settings)?;
+        plan.check_names()?;
+        plan.check_quotas()?;
+        Ok(Arc::new(plan))
+    }
+
+    /// Passes over names that the model lacks, as a test must that began under another model.
+    pub(super) fn prepare(start: Box<dyn Testable>, settings: Settings) -> Result<Self> {
+        settings.check()?;
+        let (items, n) = (start.items(), start.items().len());
+        let (mut supply, mut costs) = (vec![u32::from(settings.instances.is_none()); n], vec![1.0; n]);
+        for (name, instances) in settings.instances.iter().flatten() {
+            items.find(name).inspect(|&item| supply[item] = instances.len() as u32);
+        }
+        for name in settings.exclude.iter().chain(&settings.pilot) {
+            items.find(name).inspect(|&item| supply[item] = 0);
+        }
+        for (name, &cost) in &settings.costs {
+            items.find(name).inspect(|&item| costs[item] = cost);
+        }
+        let area = |quota: &Quota| sets::of(n, quota.items.iter().filter_map(|at| items.find(at)));
+        let mut plan = Self {
+            areas: settings.quotas.iter().map(area).collect(),
+            pilot: Names::new(settings.pilot.clone())?,
+            targets: Vec::new(),
+            gain: None,
+            hypotheses: BTreeMap::new(),
+            content: Vec::new(),
+            settings,
+            start,
+            costs,
+            supply,
+        };
+        plan.prepare_selection()?;
+        plan.prepare_stopping()?;
+        Ok(plan)
+    }
+
+    fn prepare_selection(&mut self) -> Result<()> {
+        let (start, settings) = (&*self.start, &self.settings);
+        let exact = || joint(start, "this selection rule");
+        let mut gain_targets = settings.gain_targets.as_ref();
+        match &settings.select {
+            Select::InformationGain { targets: None } => drop(start.information_gain(&[])?),
+            Select::InformationGain { targets } => gain_targets = targets.as_ref(),
+            Select::PosteriorVariance { targets } | Select::ClassificationError { targets } => {
+                let model = &exact()?.model;
+                self.targets = match targets {
+                    Some(named) => variables(model, named)?,
+                    None => model.design().reported().collect(),
+                };
             }
-            Self::Sprt { false_pass, false_fail, .. }
-                if !(*false_pass > 0.0 && *false_fail > 0.0 && false_pass + false_fail < 1.0) =>
-            {
-                fail!(
-                    Model,
-                    "the error rates must be positive and sum to less than 1, got {false_pass} \
-                     and {false_fail}"
-                )
+            Select::WeightOfEvidence(hypothesis) => {
+                self.hypotheses.insert(hypothesis.clone(), Cases::new(hypothesis, exact()?)?);
             }
-            Self::Sprt { hypothesis, .. } => hypotheses.push(hypothesis),
-            Self::Any(rules) | Self::All(rules) => {
-                rules.iter().try_for_each(|rule| rule.check(hypotheses))?
-            }
-            _ => {}
+            Select::Utility { .. } => _ = exact()?,
+            Select::LeastSimilar => self.content = content(start)?,
+            Select::MostUncertain | Select::RoundRobin | Select::Random | Select::Custom => {}
+        }
+        if let Some(named) = gain_targets {
+            let model = &joint(start, "information gain on targets")?.model;
+            self.gain = Some(Gain::new(model, &variables(model, named)?)?);
         }
         Ok(())
     }
 
-    /// The number of questions at which it is sure to stop.
-    fn limit(&self) -> usize {
-        match self {
-            Self::Questions(n) => *n,
-            Self::Any(rules) => rules.iter().map(Self::limit).min().unwrap_or(usize::MAX),
-            Self::All(rules) => rules.iter().map(Self::limit).max().unwrap_or(usize::MAX),
-            _ => usize::MAX,
+    fn prepare_stopping(&mut self) -> Result<()> {
+        let start = &*self.start;
+        for rule in self.settings.stop.parts() {
+            match rule {
+                Stop::Entropy(_) => _ = joint(start, "stop.Entropy")?,
+                Stop::Gain(_) if self.gain.is_none() => drop(start.information_gain(&[])?),
+                Stop::StandardError(_) if start.abilities().is_empty() => {
+                    fail!(Model, "stop.StandardError needs a trait, and this model has none")
+                }
+                Stop::Sprt { hypothesis, .. } => {
+                    let cases = Cases::new(hypothesis, joint(start, "stop.Sprt")?)?;
+                    self.hypotheses.insert(hypothesis.clone(), cases);
+                }
+                _ => {}
+            }
         }
+        Ok(())
     }
-}
 
-impl Plan {
-    /// Checks every name and number in `settings`.
-    pub fn new(model: Arc<Model>, settings: Settings) -> Result<Arc<Self>> {
-        let design = model.design();
-        let (names, n) = (&design.item_names, design.items.len());
-        let start = Belief::new(model.clone(), design.group(settings.group.as_deref())?)?;
-        let mut supply = vec![u32::from(settings.instances.is_none()); n];
-        for (name, instances) in settings.instances.iter().flatten() {
-            let mut seen = hashbrown::HashSet::new();
-            if let Some(twice) = instances.iter().find(|&instance| !seen.insert(instance)) {
-                fail!(Model, "item {name:?} lists the instance {} twice", serde_json::json!(twice));
+    fn check_names(&self) -> Result<()> {
+        let Settings { instances, exclude, costs, exposure, quotas, .. } = &self.settings;
+        if let Some(name) = exclude.iter().find(|name| self.is_pilot(name)) {
+            fail!(Model, "{name:?} is both a pilot item and excluded");
+        }
+        let with_instances = instances.iter().flatten().map(|(name, _)| name);
+        let named = (with_instances.filter(|name| !self.is_pilot(name)))
+            .chain(exclude.iter().chain(costs.keys()).chain(exposure.keys()))
+            .chain(quotas.iter().flat_map(|quota| &quota.items));
+        for name in named {
+            self.start.items().position(name)?;
+        }
+        if let Some((exact, targets)) = self.start.exact().zip(self.settings.targets()) {
+            for name in targets {
+                exact.model.design().variable_names.position(name)?;
             }
-            supply[names.position(name)?] = instances.len() as u32;
         }
-        for name in &settings.exclude {
-            supply[names.position(name)?] = 0;
-        }
-        let mut costs = vec![1.0; n];
-        for (name, &cost) in &settings.costs {
-            if !(cost > 0.0 && cost.is_finite()) {
-                fail!(Model, "the cost of {name:?} is {cost}; expected a positive number");
-            }
-            costs[names.position(name)?] = cost;
-        }
-        let share = |(name, &share): (&String, &f64)| match (0.0..=1.0).contains(&share) {
-            true => Ok((names.position(name)?, share)),
-            false => {
-                fail!(Model, "the exposure of {name:?} is {share}; expected a share from 0 to 1")
-            }
-        };
-        let exposure = settings.exposure.iter().map(share).collect::<Result<_>>()?;
-        if settings.among_best == 0
-            || settings.budget.is_some_and(|budget| !(0.0..).contains(&budget))
-        {
-            fail!(Model, "among_best must be at least 1, and a budget cannot be negative");
-        }
-        let area = |quota: &super::Quota| {
-            let items = sets::of(
-                n,
-                quota.items.iter().map(|name| names.position(name)).collect::<Result<Vec<_>>>()?,
-            );
-            let most = sets::members(&items)
-                .map(|item| supply[item] as usize)
-                .sum::<usize>()
-                .min(settings.stop.limit());
-            if quota.least > most.min(quota.most.unwrap_or(usize::MAX)) {
+        Ok(())
+    }
+
+    fn check_quotas(&self) -> Result<()> {
+        for (quota, area) in self.settings.quotas.iter().zip(&self.areas) {
+            let supply: usize = sets::members(area).map(|item| self.supply[item] as usize).sum();
+            let most = supply.min(self.settings.stop.limit()).min(quota.most.unwrap_or(usize::MAX));
+            if quota.least > most {
                 fail!(
                     Model,
                     "the quota on {} needs {} questions, which its own limit, the pool or the \
                      question limit rules out",
-                    crate::error::some_names(&quota.items),
+                    some_names(&quota.items),
                     quota.least
                 );
             }
-            Ok(items)
-        };
-        let areas = settings.quotas.iter().map(area).collect::<Result<_>>()?;
-
-        let (mut wanted, mut targets, mut content) =
-            (Vec::new(), design.reported().collect(), Vec::new());
-        settings.stop.check(&mut wanted)?;
-        match &settings.select {
-            Select::InformationGain { targets: Some(named) }
-            | Select::PosteriorVariance { targets: Some(named) }
-            | Select::ClassificationError { targets: Some(named) } => {
-                let named = crate::Names::new(named.clone())?;
-                targets = named
-                    .iter()
-                    .map(|name| design.variable_names.position(name))
-                    .collect::<Result<Vec<_>>>()?;
-                if targets.is_empty() {
-                    fail!(Model, "a selection rule needs at least one target");
-                }
-            }
-            Select::WeightOfEvidence(hypothesis) => wanted.push(hypothesis),
-            Select::LeastSimilar => {
-                content = design
-                    .items
-                    .iter()
-                    .map(|item| sets::of(design.variables.len(), item.parents.iter().copied()))
-                    .collect();
-                if let Spec::Blim(blim) = &design.spec {
-                    content
-                        .iter_mut()
-                        .zip(blim.structure.necessary()?)
-                        .for_each(|(own, below)| sets::unite(own, &below));
-                }
-            }
-            _ => {}
         }
-        let cases = |hypothesis: &Hypothesis| {
-            Ok((hypothesis.clone(), Cases::new(hypothesis, design, &start)?))
-        };
-        let hypotheses = wanted.into_iter().map(cases).collect::<Result<_>>()?;
-        let gain = match settings.select {
-            Select::InformationGain { .. } => Gain::new(&model, &targets)?,
-            _ => Gain::new(&model, &design.reported().collect::<Vec<_>>())
-                .or_else(|_| Gain::new(&model, &(0..design.variables.len()).collect::<Vec<_>>()))?,
-        };
-        Ok(Arc::new(Self {
-            model,
-            settings,
-            start,
-            targets,
-            gain,
-            hypotheses,
-            costs,
-            content,
-            supply,
-            exposure,
-            areas,
-        }))
+        Ok(())
     }
 
-    /// The model.
-    pub fn model(&self) -> &Arc<Model> {
-        &self.model
+    /// The belief before any answer.
+    pub fn start(&self) -> &dyn Testable {
+        &*self.start
     }
 
     /// The settings.
@@ -243,65 +244,57 @@ impl Plan {
         &self.settings
     }
 
-    /// An item's instances, if the test has instances.
-    pub fn instances(&self, item: usize) -> Option<&[Instance]> {
-        let all = self.settings.instances.as_ref()?;
-        Some(all.get(&self.model.design().item_names[item]).map_or(&[], Vec::as_slice))
+    /// This plan for a learner of another group, if its model has groups.
+    pub fn for_group(self: &Arc<Self>, group: &str) -> Result<Arc<Self>> {
+        match self.start.exact().filter(|_| self.settings.group.is_some()) {
+            Some(exact) => {
+                let settings = Settings { group: Some(group.into()), ..self.settings.clone() };
+                Self::new(exact.model.clone(), settings)
+            }
+            None => Ok(self.clone()),
+        }
     }
 
-    pub(super) fn check(
-        &self,
-        Question { item, instance }: Question,
-        response: Response,
-    ) -> Result<()> {
-        let design = self.model.design();
-        if item >= design.items.len()
-            || instance.is_some_and(|at| self.instances(item).is_none_or(|all| at >= all.len()))
-        {
-            fail!(Data, "this test has no item {item} with instance {instance:?}");
-        }
-        match response {
-            Response::Category(category) if category > design.items[item].right => {
-                fail!(
-                    Data,
-                    "an answer to {:?} must be from 0 to {}, got {category}",
-                    design.item_names[item],
-                    design.items[item].right
-                )
-            }
-            _ => Ok(()),
-        }
+    /// An item's instances, if the test has instances.
+    pub fn instances(&self, item: &str) -> Option<&[Instance]> {
+        Some(self.settings.instances.as_ref()?.get(item).map_or(&[], Vec::as_slice))
+    }
+
+    /// Whether answers to an item are logged and not scored.
+    pub fn is_pilot(&self, item: &str) -> bool {
+        self.pilot.find(item).is_some()
+    }
+
+    /// The number of questions that can be scored.
+    pub(super) fn n_questions(&self) -> usize {
+        self.supply.iter().map(|&n| n as usize).sum()
     }
 }
 
 impl Assessment {
     /// The items that may come next, and whether a quota still needs one of them.
     pub fn candidates(&self) -> (Vec<usize>, bool) {
-        let plan = &*self.plan;
+        let (plan, settings) = (&*self.plan, &self.plan.settings);
         let mut left = plan.supply.clone();
-        for (question, _) in self
-            .history
-            .iter()
-            .filter(|entry| entry.0.instance.is_some() == plan.settings.instances.is_some())
-        {
-            left[question.item] = left[question.item].saturating_sub(1);
+        for entry in self.history.iter().filter(|entry| entry.is_from_pool) {
+            entry.item.inspect(|&item| left[item] = left[item].saturating_sub(1));
         }
-        if !plan.exposure.is_empty() {
+        if !settings.exposure.is_empty() {
             let random = &mut random(self.seed, 0);
-            plan.exposure
-                .iter()
-                .filter(|(_, share)| !random.random_bool(*share))
-                .for_each(|&(item, _)| left[item] = 0);
+            let closed = settings.exposure.iter().filter(|(_, share)| !random.random_bool(**share));
+            closed.filter_map(|(name, _)| plan.start.items().find(name)).for_each(|at| left[at] = 0);
         }
-        if let Some(budget) = plan.settings.budget {
-            let spent: f64 = self.history.iter().map(|entry| plan.costs[entry.0.item]).sum();
+        if let Some(budget) = settings.budget {
+            let put = self.history.iter().map(|entry| &entry.question.item);
+            let cost = |item: &String| settings.costs.get(item).unwrap_or(&1.0);
+            let spent: f64 = put.filter(|item| !plan.is_pilot(item)).map(cost).sum();
             (0..left.len())
                 .filter(|&item| spent + plan.costs[item] > budget * (1.0 + 1e-12))
                 .for_each(|item| left[item] = 0);
         }
         let used =
             |area: &[u64]| sets::members(area).map(|item| self.asked[item] as usize).sum::<usize>();
-        let quotas = || plan.settings.quotas.iter().zip(&plan.areas);
+        let quotas = || settings.quotas.iter().zip(&plan.areas);
         for (_, area) in
             quotas().filter(|(quota, area)| quota.most.is_some_and(|most| used(area) >= most))
         {

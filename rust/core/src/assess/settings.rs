@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+/// The question limit of the default stopping rule.
+pub(super) const USUAL_LENGTH: usize = 30;
+
 /// One of an item's interchangeable questions.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -14,8 +17,21 @@ pub enum Instance {
     Number(i64),
 }
 
-/// That each of some variables is at the level with the given position.
-pub type Hypothesis = BTreeMap<String, usize>;
+/// A level of a variable.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Level {
+    /// By its name.
+    Name(String),
+    /// By its position, from 0.
+    Position(usize),
+}
+
+/// That each of some variables is at the given level.
+pub type Hypothesis = BTreeMap<String, Level>;
+
+/// Each item's instances.
+pub type Pool = BTreeMap<String, Vec<Instance>>;
 
 /// How a cheap rule rates an item for one of its skills, under the current posterior.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -75,7 +91,7 @@ pub enum Select {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Stop {
-    /// The most likely state has at least this probability.
+    /// The reported state has at least this probability.
     Probability(f64),
     /// The entropy is at most this many bits.
     Entropy(f64),
@@ -83,7 +99,9 @@ pub enum Stop {
     Decided(f64),
     /// No question left would gain this many bits.
     Gain(f64),
-    /// This many questions were put.
+    /// Every trait's posterior standard deviation is at most this.
+    StandardError(f64),
+    /// This many questions were put, without the pilot ones.
     Questions(usize),
     /// Wald's sequential probability ratio test of a hypothesis.
     Sprt {
@@ -118,14 +136,29 @@ pub struct Quota {
 pub struct Settings {
     /// Each item's instances. An item without any is not asked. Without this, each is asked once.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub instances: Option<BTreeMap<String, Vec<Instance>>>,
+    pub instances: Option<Pool>,
     /// How the next item is chosen.
     pub select: Select,
     /// When the test ends.
     pub stop: Stop,
+    /// The variables that [`Stop::Gain`] weighs, if not those of the selection rule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gain_targets: Option<Vec<String>>,
     /// The learner's group.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
+    /// What else is known of the learner beforehand.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub covariates: BTreeMap<String, f64>,
+    /// The stored learner whose belief the test starts from. Only its model can read this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub learner: Option<String>,
+    /// Items that are mixed in and not scored. The model need not have them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pilot: Vec<String>,
+    /// How many of those one test puts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub n_pilot: Option<usize>,
     /// Items that are never asked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
@@ -150,8 +183,13 @@ impl Default for Settings {
         Self {
             instances: None,
             select: Select::InformationGain { targets: None },
-            stop: Stop::Any(vec![Stop::Questions(30), Stop::Probability(0.9), Stop::Gain(0.01)]),
+            stop: Stop::Any(vec![Stop::Questions(USUAL_LENGTH), Stop::Probability(0.9), Stop::Gain(0.01)]),
+            gain_targets: None,
             group: None,
+            covariates: BTreeMap::new(),
+            learner: None,
+            pilot: Vec::new(),
+            n_pilot: None,
             exclude: Vec::new(),
             quotas: Vec::new(),
             among_best: 1,

@@ -37,16 +37,11 @@ pub fn study(
     seed: u64,
     control: &Control,
 ) -> Result<Vec<Learner>> {
-    let (design, real) = (plan.model.design(), truth.design());
-    let names = |design: &crate::model::Design| -> Vec<_> {
-        design.reported().map(|at| design.variable_names[at].clone()).collect()
-    };
-    let categories = |design: &crate::model::Design| -> Vec<_> {
-        design.items.iter().map(|item| item.right).collect()
-    };
-    if design.item_names != real.item_names
-        || names(design) != names(real)
-        || categories(design) != categories(real)
+    let (start, real) = (plan.start(), truth.design());
+    let skills: Vec<_> = real.reported().map(|at| real.variable_names[at].as_str()).collect();
+    if start.items() != &real.item_names
+        || start.skills() != skills
+        || real.items.iter().enumerate().any(|(at, item)| item.right != start.top(at))
     {
         fail!(
             Model,
@@ -54,7 +49,10 @@ pub fn study(
              order"
         );
     }
-    if n.saturating_mul(design.variables.len() + 30) > MAX_CELLS {
+    if !plan.settings.pilot.is_empty() {
+        fail!(Model, "a design study takes no pilot items, which change no result; exclude them");
+    }
+    if n.saturating_mul(real.variables.len() + 30) > MAX_CELLS {
         fail!(
             TooLarge,
             "a study of {n} learners passes the limit of {MAX_CELLS} results; run several with \
@@ -70,13 +68,15 @@ pub fn study(
         let reason = loop {
             match test.next_step() {
                 Next::Ask(question) => {
-                    let category = truth.draw_answer(question.item, &classes, random);
-                    let is_unsure = category > real.items[question.item].right;
+                    control.check()?;
+                    let item = real.item_names.position(&question.item)?;
+                    let category = truth.draw_answer(item, &classes, random);
+                    let is_unsure = category > real.items[item].right;
                     test.record(
                         question,
                         if is_unsure { Response::DontKnow } else { Response::Category(category) },
                     )?;
-                    answers.push((question.item as u32, category as u8));
+                    answers.push((item as u32, category as u8));
                 }
                 Next::Done(reason) => break reason,
                 Next::Choose => fail!(

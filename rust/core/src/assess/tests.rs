@@ -42,21 +42,29 @@ fn gain_is_the_expected_fall_in_entropy_on_either_engine() {
             Assessment::new(Plan::new(model.clone(), Settings::default()).unwrap(), seed);
         while let Next::Ask(question) = test.next_step() {
             let total: f64 = weights.iter().sum();
-            for (item, gain) in test.information_gain().into_iter().enumerate() {
+            for (item, gain) in test.information_gain().unwrap().into_iter().enumerate() {
                 let expected = [0, 1]
                     .map(|category| after(&weights, item, category))
                     .map(|next| next.iter().sum::<f64>() / total * entropy(&next));
                 assert!((gain - (entropy(&weights) - expected[0] - expected[1])).abs() < 1e-10);
             }
-            assert!((test.belief().entropy() - entropy(&weights)).abs() < 1e-10);
-            assert!(
-                (test.belief().state().probability
-                    - weights.iter().copied().fold(0.0, f64::max) / total)
-                    .abs()
-                    < 1e-10
-            );
+            let exact = test.belief().exact().unwrap();
+            assert!((exact.entropy() - entropy(&weights)).abs() < 1e-10);
+            let highest = weights.iter().copied().fold(0.0, f64::max) / total;
+            assert!((exact.most_likely_state().probability - highest).abs() < 1e-10);
+
+            let (mastery, reported) = (exact.mastery(), exact.state());
+            let errors = |state: &[u64]| -> f64 {
+                let error = |at| if sets::has(state, at) { 1.0 - mastery[at] } else { mastery[at] };
+                (0..n).map(error).sum()
+            };
+            let held = sets::of(n, (0..n).filter(|&at| reported.levels[at] == 1));
+            assert!(states.iter().all(|state| errors(state) > errors(&held) - 1e-10));
+            let weight = weights[states.position(&held).unwrap()];
+            assert!((reported.probability - weight / total).abs() < 1e-10);
+
             let category = random.random_range(0..2);
-            weights = after(&weights, question.item, category);
+            weights = after(&weights, exact.items().find(&question.item).unwrap(), category);
             test = Assessment::from_json(model.clone(), &test.to_json(true), None).unwrap();
             test.record(question, Response::Category(category)).unwrap();
         }

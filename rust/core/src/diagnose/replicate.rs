@@ -6,7 +6,7 @@ use rand::RngExt;
 
 use super::Part;
 use crate::answers::{Log, Responses};
-use crate::assess::{Plan, Settings, study};
+use crate::assess::{Plan, study};
 use crate::model::Model;
 use crate::runtime::{Control, random};
 use crate::{Result, error::fail};
@@ -93,11 +93,8 @@ pub(super) fn replay(
     control: &Control,
 ) -> Result<Part> {
     let plan = match model.design().groups().get(group) {
-        Some(name) if !plan.model().design().groups().is_empty() => {
-            let settings = Settings { group: Some(name.clone()), ..plan.settings().clone() };
-            Plan::new(plan.model().clone(), settings)?
-        }
-        _ => plan.clone(),
+        Some(name) => plan.for_group(name)?,
+        None => plan.clone(),
     };
     let learners = study(&plan, model, n, random(seed, group as u64).random(), control)?;
     let rows = learners.iter().zip(0..).flat_map(|(learner, person)| {

@@ -11,6 +11,7 @@ mod groups;
 pub mod network;
 mod score;
 mod simulate;
+mod state;
 pub mod store;
 pub mod tracing;
 
@@ -20,8 +21,9 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 pub use cost::Cost;
-pub use score::{Output, Scores, State};
+pub use score::{Output, Scores};
 pub use simulate::Sample;
+pub use state::State;
 
 use crate::answers::{Answer, Responses};
 use crate::engine::{Engine, Factors, Mixture, Prior};

@@ -11,19 +11,10 @@ use crate::runtime::Control;
 /// A weighted sum of marginals: their places, and their weights.
 pub type Output = Vec<(usize, f64)>;
 
-/// The most likely levels of the reported variables.
-#[derive(Debug, Clone, PartialEq)]
-pub struct State {
-    /// A level for each reported variable.
-    pub levels: Vec<u16>,
-    /// The exact posterior probability of these levels together.
-    pub probability: f64,
-}
-
 /// A report on each pattern of some responses.
 #[derive(Debug, Clone, Default)]
 pub struct Scores {
-    /// The levels of the most likely state, pattern after pattern.
+    /// The levels of the reported state, pattern after pattern.
     pub levels: Vec<u8>,
     /// That state's probability.
     pub probability: Vec<f64>,
@@ -123,128 +114,7 @@ impl Model {
         Ok(())
     }
 
-    /// The probability of given levels of some `variables`, and the posterior given them, for
-    /// each of several `cases`, which may leave out the last variables.
-    /// `answers` and `factors` are the evidence so far.
-    pub(crate) fn suppose(
-        &self,
-        (answers, factors, group): (&[Answer], &Factors, usize),
-        variables: &[usize],
-        cases: &[Vec<u16>],
-        want: Want,
-        mut visit: impl FnMut(usize, f64, &Posterior),
-    ) {
-        // Symbol 1 of a probe is its evidence, and symbol `2 + level` that evidence at one level.
-        let (probes, design) = (self.design.engine.probes(), &self.design);
-        let mut symbols = vec![2; probes.count()];
-        variables
-            .iter()
-            .for_each(|&at| symbols[design.variables[at].probe] += design.levels(at).len());
-        let mut extended = Factors::new(probes, symbols.iter().copied());
-        let mut evidence = Vec::new();
-        for &answer in answers {
-            extended.set(Answer { symbol: 1, ..answer }, |class| factors.logs(answer)[class]);
-            evidence.extend(
-                (symbols[answer.item as usize] == 2).then_some(Answer { symbol: 1, ..answer }),
-            );
-        }
-        let clamp = |variable: usize, level: usize| Answer {
-            item: design.variables[variable].probe as u32,
-            symbol: 2 + level as u32,
-        };
-        for answer in variables
-            .iter()
-            .flat_map(|&at| (0..design.levels(at).len()).map(move |level| clamp(at, level)))
-        {
-            extended.set(answer, |class| {
-                if class + 2 == answer.symbol as usize { 0.0 } else { f64::NEG_INFINITY }
-            });
-        }
-        let unclamped = |n: usize| {
-            let own = variables[n..]
-                .iter()
-                .map(|&at| Answer { item: design.variables[at].probe as u32, symbol: 1 });
-            evidence.iter().copied().chain(own)
-        };
-        let people: Vec<Vec<_>> = cases
-            .iter()
-            .map(|levels| {
-                variables
-                    .iter()
-                    .zip(levels)
-                    .map(|(&at, &level)| clamp(at, level.into()))
-                    .chain(unclamped(levels.len()))
-                    .collect()
-            })
-            .collect();
-        let people: Vec<_> = people.iter().map(Vec::as_slice).collect();
-        self.inference(group).infer(&people, &extended, want, &mut |case, posterior| {
-            let own = |clamped: &Answer| {
-                extended.logs(Answer { symbol: 1, ..*clamped })[clamped.symbol as usize - 2]
-            };
-            let log_own: f64 = people[case][..cases[case].len()].iter().map(own).sum();
-            posterior.inspect(|posterior| visit(case, posterior.log_evidence + log_own, posterior));
-        });
-    }
-
-    /// The state to report, from a `posterior` with marginals and a best state.
-    ///
-    /// Where some variables are not reported, the best levels of the others do not factorise. The
-    /// candidates are then their levels in the best state of all variables, and each one's most
-    /// likely level. That finds the best whenever its probability is above one half.
-    pub(crate) fn state(
-        &self,
-        evidence: (&[Answer], &Factors, usize),
-        posterior: &Posterior,
-    ) -> State {
-        let design = &self.design;
-        let levels = design
-            .reported()
-            .map(|at| posterior.best.classes[design.variables[at].probe])
-            .collect();
-        if design.variables.iter().all(|variable| variable.reported) {
-            return State { levels, probability: posterior.best.log_probability.exp().min(1.0) };
-        }
-        let mode =
-            |at| crate::arg_max(posterior.marginals[design.levels(at)].iter().copied()) as u16;
-        let mut cases = vec![levels, design.reported().map(mode).collect()];
-        cases.dedup();
-        let mut probabilities = [0.0; 2];
-        self.suppose(
-            evidence,
-            &design.reported().collect::<Vec<_>>(),
-            &cases,
-            Want::EVIDENCE,
-            |case, log, _| {
-                probabilities[case] = (log - posterior.log_evidence).exp().min(1.0);
-            },
-        );
-        let best = crate::arg_max(probabilities);
-        State { levels: cases.swap_remove(best), probability: probabilities[best] }
-    }
-
-    /// The reported variables that could be one level lower than `levels` while the others stay,
-    /// and those that could be one higher.
-    pub fn fringes(&self, levels: &[u16]) -> [Vec<usize>; 2] {
-        let reported: Vec<_> = self.design.reported().collect();
-        let none = Factors::new(self.design.engine.probes(), []);
-        [-1, 1].map(|step| {
-            let moved = |at: usize| {
-                let level = levels[at]
-                    .checked_add_signed(step)
-                    .filter(|&level| usize::from(level) < self.design.levels(reported[at]).len())?;
-                Some((reported[at], [&levels[..at], &[level], &levels[at + 1..]].concat()))
-            };
-            let (variables, cases): (Vec<_>, Vec<_>) = (0..levels.len()).filter_map(moved).unzip();
-            let mut possible = Vec::new();
-            self.suppose((&[], &none, 0), &reported, &cases, Want::EVIDENCE, |case, _, _| {
-                possible.push(variables[case])
-            });
-            possible
-        })
-    }
-
-    /// The most likely state and the entropy for each pattern of aligned `data`.
+    /// The state to report and the entropy for each pattern of aligned `data`.
     pub fn score(&self, data: &Responses, group: usize, control: &Control) -> Result<Scores> {
         let (factors, n) =
             (self.design.factors(&self.cells, data).0, self.design.reported().count());
@@ -264,21 +134,21 @@ impl Model {
         );
         let results = chunks.into_par_iter().map(|(patterns, levels, probability, entropy)| {
             control.step()?;
-            self.for_each_posterior(
-                (data, group),
-                patterns,
-                &factors,
-                Want::REPORT,
-                |at, answers, posterior| {
-                    let state = self.state((answers, &factors, group), posterior);
-                    levels[at * n..]
-                        .iter_mut()
-                        .zip(state.levels)
-                        .for_each(|(out, level)| *out = level as u8);
-                    (probability[at], entropy[at]) =
-                        (state.probability, posterior.entropy / std::f64::consts::LN_2);
-                },
-            )
+            let want = Want { entropy: true, ..Want::MARGINALS };
+            let mut found = vec![(Vec::new(), Posterior::default()); patterns.len()];
+            self.for_each_posterior((data, group), patterns, &factors, want, |at, answers, own| {
+                entropy[at] = own.entropy / std::f64::consts::LN_2;
+                let (log_evidence, marginals) = (own.log_evidence, own.marginals.clone());
+                let posterior = Posterior { log_evidence, marginals, ..Posterior::default() };
+                found[at] = (answers.to_vec(), posterior);
+            })?;
+            let people: Vec<_> = found.iter().map(|(answers, own)| (&answers[..], own)).collect();
+            for (at, state) in self.states((&factors, group), &people).into_iter().enumerate() {
+                probability[at] = state.probability;
+                let row = levels[at * n..].iter_mut();
+                row.zip(state.levels).for_each(|(out, level)| *out = level as u8);
+            }
+            Ok(())
         });
         results.find_first(Result::is_err).unwrap_or(Ok(()))?;
         Ok(scores)
