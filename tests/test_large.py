@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import learnspace as ls
-from learnspace.data import categories, frames
+from learnspace.data import codebook, frames
 from learnspace.data import log as log_module
 
 MODEL = ls.Blim(ls.Structure.from_prerequisites([("a", "c"), ("b", "c"), ("c", "d")]), 0.1, 0.2)
@@ -23,7 +23,7 @@ WIDE = MODEL.simulate(1000, seed=1).with_columns(
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    for module in (categories, frames, log_module):
+    for module in (codebook, frames, log_module):
         monkeypatch.setattr(module, "BATCH_CELLS", 16 * 50)
 
 

@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import learnspace as ls
-from learnspace.cluster import partitioned as cluster
+from learnspace.cluster import jobs as cluster
 
 distributed = pytest.importorskip("distributed")
 
@@ -99,7 +99,7 @@ def test_a_workers_error_names_its_partition(client):
 
 def test_a_fit_survives_a_killed_worker(client):
     remote, killed = ls.Partitioned(thirds(LOG), item="item", shares=2), []
-    holder = client.who_has(remote._shares[:1])[remote._shares[0].key][0]
+    holder = client.who_has([remote._shares[0].future])[remote._shares[0].future.key][0]
     victim = client.run(os.getpid)[holder]
 
     def kill(passes):
@@ -111,6 +111,28 @@ def test_a_fit_survives_a_killed_worker(client):
     assert killed[0] < ours.n_iter and victim not in client.run(os.getpid).values()
     theirs = MODEL.fit(ls.Responses.from_long(LOG), starts=1)
     assert ours.log_likelihood == pytest.approx(theirs.log_likelihood, abs=1e-5)
+
+
+def test_a_fit_survives_a_restart_of_the_whole_cluster(client):
+    remote, restarts = ls.Partitioned(thirds(LOG), item="item", shares=2), []
+
+    def restart(passes):
+        if passes >= 2 and not restarts:
+            restarts.append(passes)
+            client.restart()
+
+    ours = MODEL.fit(remote, starts=1, progress=restart)
+    theirs = MODEL.fit(ls.Responses.from_long(LOG), starts=1)
+    assert restarts[0] < ours.n_iter
+    assert ours.log_likelihood == pytest.approx(theirs.log_likelihood, abs=1e-5)
+    assert_frame_equal(theirs.model.score(remote), theirs.model.score(LOG))
+    assert MODEL.fingerprint_of(remote).matches(MODEL.fingerprint_of(theirs.responses))
+
+
+def test_shares_are_read_under_the_models_codebooks(client):
+    graded = ls.Network.item_response(dict.fromkeys(MODEL.items, 3), "graded")
+    remote = ls.Partitioned([WIDE[:50].cast(pl.Boolean)])
+    assert graded.log_likelihood(remote) == pytest.approx(graded.log_likelihood(WIDE[:50] * 2))
 
 
 def test_a_cluster_without_workers_is_given_up(monkeypatch):

@@ -6,7 +6,15 @@ class LearnspaceError(Exception):
 
 
 class DataError(LearnspaceError, ValueError):
-    """Answers, or a file, cannot be used as they are."""
+    """Answers, or a file, cannot be used as they are.
+
+    Attributes:
+        rows: The rows at fault that the message names, counted from 0, if it names any.
+    """
+
+    def __init__(self, *args: object, rows: tuple[int, ...] = ()) -> None:
+        super().__init__(*args)
+        self.rows = rows
 
 
 class ModelError(LearnspaceError, ValueError):

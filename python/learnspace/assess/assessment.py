@@ -1,6 +1,5 @@
 """One learner's adaptive test."""
 
-import enum
 import numbers
 import secrets
 from collections.abc import Callable, Iterable, Mapping
@@ -12,7 +11,9 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from .. import _core
-from ..data.categories import BINARY, position_of
+from ..data.codebook import DONT_KNOW as DONT_KNOW
+from ..data.codebook import SKIPPED as SKIPPED
+from ..data.codebook import Codebook, NonAnswer
 from ..data.names import by_name, name_of, names_of, quoted
 from ..errors import DataError, ModelError
 from ..runtime import Floats, number, to_json, whole
@@ -25,19 +26,6 @@ type Custom = Callable[["Assessment"], ArrayLike]
 
 #: A result calls an item or skill known from this mastery on, and unknown up to one minus it.
 DECIDED = 0.8
-
-
-class NonAnswer(enum.Enum):
-    """What a learner can do besides answering."""
-
-    SKIPPED = -1
-    DONT_KNOW = -2
-
-
-SKIPPED = NonAnswer.SKIPPED
-"""The learner passed over the question, which is no evidence."""
-DONT_KNOW = NonAnswer.DONT_KNOW
-"""The learner said that they do not know, which speaks against mastery."""
 
 
 class Question(NamedTuple):
@@ -263,7 +251,7 @@ class Assessment:
     def _code(self, item: str, correct: object) -> int:
         if isinstance(correct, NonAnswer):
             return correct.value
-        return position_of(item, self._sitting.levels.get(item, BINARY), correct)
+        return self._sitting.codebooks.get(item, Codebook.RIGHT_OR_WRONG).category(correct, item)
 
     def undo(self) -> None:
         """Takes the last answer back."""
@@ -281,7 +269,10 @@ class Assessment:
 
     def mastery(self) -> Floats:
         """The posterior mastery of each item of a `Blim`, or else of each skill."""
-        return self.core.mastery()
+        mastery = self.core.mastery()
+        for at in self._sitting.best_first:
+            mastery[at] = 1 - mastery[at]
+        return mastery
 
     def information_gain(self) -> Floats:
         """What one more answer to each item is expected to tell, in bits."""
@@ -360,7 +351,9 @@ class Assessment:
             raise DataError(f"text must be what to_json gave, got {type(text).__name__}")
         if select is not None and not callable(select):
             raise ModelError(f"select must be a function; a built-in rule is stored: {select!r}")
-        stored = _core.StoredAssessment(text.encode(errors="surrogatepass") if isinstance(text, str) else text)
+        stored = _core.StoredAssessment(
+            text.encode(errors="surrogatepass") if isinstance(text, str) else text
+        )
         sitting, self = for_new_people(model).sitting(*stored.start()), cls.__new__(cls)
         core = stored.resume(sitting.belief, to_json(_pool(instances)), bool(migrate))
         self._set(sitting, core, select)

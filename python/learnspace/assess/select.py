@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from .. import _core
-from ..data.categories import position_of
+from ..data.codebook import codebook_of
 from ..data.names import name_of, names_of
 from ..errors import ModelError
 
@@ -23,7 +23,7 @@ def hypothesis_settings(hypothesis: Hypothesis, start: _core.Belief) -> dict[str
     named = {}
     for name, level in hypothesis.items():
         levels = start.levels(name_of(name))
-        named[name_of(name)] = levels[position_of(name, levels, level)]
+        named[name_of(name)] = levels[codebook_of(tuple(levels)).category(level, name)]
     return named
 
 

@@ -1,10 +1,11 @@
 """What an adaptive test needs of a model or a learner."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, cast
 
 from .. import _core
+from ..data.codebook import Codebook
 from ..errors import ModelError
 
 
@@ -16,15 +17,17 @@ class Sitting:
         model: The model under which the stored test opens.
         belief: What is believed before the first answer.
         learner: The stored learner whose belief that is, for `model` to reopen.
-        levels: The levels of answer of the items that are not just right or wrong.
+        codebooks: Those of the items that are not just right or wrong.
         reports_on: What a result calls its rows.
+        best_first: The places of the skills whose best level the core takes for the lowest.
     """
 
     model: Examinee
     belief: _core.Belief
     learner: str | None = None
-    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    codebooks: Mapping[str, Codebook] = field(default_factory=dict)
     reports_on: Literal["skill", "item"] = "skill"
+    best_first: Sequence[int] = ()
 
 
 class Examinee(Protocol):

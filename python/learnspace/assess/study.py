@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from .. import _core
-from ..data.categories import level_numbers
+from ..data.codebook import Codebooks
 from ..data.names import quoted
 from ..errors import ModelError
 from ..runtime import Floats, Progress, running, whole
@@ -26,7 +26,9 @@ class Truth(Protocol):
     @property
     def core(self) -> _core.Model: ...
     @property
-    def levels(self) -> dict[str, tuple[str, ...]]: ...
+    def codebooks(self) -> Codebooks: ...
+    @property
+    def best_first(self) -> list[int]: ...
     @property
     def reported(self) -> dict[str, list[str]]: ...
 
@@ -44,6 +46,8 @@ class Study:
         highest = np.array([len(levels) - 1 for levels in model.reported.values()])
         self.mastery: Floats = found["mastery"].reshape(-1, len(highest))
         self.truth: Floats = found["truth"].reshape(-1, len(highest)) / highest
+        for shares in (self.mastery, self.truth):
+            shares[:, model.best_first] = 1 - shares[:, model.best_first]
 
     @cached_property
     def learners(self) -> pl.DataFrame:
@@ -68,18 +72,18 @@ class Study:
         """Every answer, as `Responses.from_long` takes it: `person`, `item`, `correct`, `order`."""
         found = self._found
         person = np.repeat(np.arange(len(found["length"])), found["length"])
-        levels = self._model.levels
-        numbers = [level_numbers(own) for own in levels.values()]
+        codebooks = self._model.codebooks
+        numbers = [own.numbers for own in codebooks.values()]
         starts = np.cumsum([0, *map(len, numbers)])
         correct = np.concatenate(numbers)[starts[found["item"]] + found["category"]]
-        item = pl.Series(list(levels)).gather(found["item"])
+        item = pl.Series(list(codebooks)).gather(found["item"])
         log = pl.DataFrame({"person": person, "item": item, "correct": correct})
         return log.with_columns(order=pl.int_range(pl.len()).over("person"))
 
     @cached_property
     def exposure(self) -> pl.DataFrame:
         """For each `item`, the share of tests that asked it (`exposure`)."""
-        items = pl.DataFrame({"item": list(self._model.levels)})
+        items = pl.DataFrame({"item": list(self._model.codebooks)})
         tests = self.log.group_by("item").agg(exposure=pl.n_unique("person") / len(self.mastery))
         return items.join(tests, "item", "left", maintain_order="left").fill_null(0)
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from .. import _core
+from ..data.codebook import Codebooks, codebooks_of
 from ..data.frames import Frame, column_names, joined, refuse_first, to_frame
 from ..data.log import Roles
 from ..data.people import column_list
@@ -44,11 +45,12 @@ class Share:
 class Facts:
     """What the client is told of a share."""
 
-    levels: dict[str, tuple[str, ...]]
+    codebooks: Codebooks
+    truths: frozenset[str]
     groups: tuple[str, ...]
     n_people: int
     n_patterns: int
-    is_named: bool
+    has_names: bool
 
 
 def load(partition: Frame, at: int, options: Options, threads: int | None) -> Share | Rows:
@@ -102,13 +104,25 @@ def assemble(pieces: list[Rows], threads: int | None) -> Share:
             for piece in filled
         )
     origins = frame.select(PARTITION, PLACE).filter(frame[options["person"]].is_first_distinct())
+    # One share may lack every item that `categories` names.
+    options = options | {"categories": codebooks_of(options.get("categories"))}
     return Share(Responses.from_long(frame, **options, threads=threads), origins)
+
+
+def under(share: Share, codebooks: Codebooks) -> Share:
+    """A share as a model's codebooks would have read it."""
+    return Share(share.responses.under(codebooks), share.origins)
+
+
+def fingerprint(share: Share, items: tuple[str, ...]) -> Floats:
+    """A share's part of the fingerprint."""
+    return share.responses.fingerprint(items)
 
 
 def facts(share: Share) -> Facts:
     """A share's items, groups and size."""
     own = share.responses
-    return Facts(own.levels, own.groups, own.n_people, own.n_patterns, own.has_names)
+    return Facts(own.codebooks, own.truths, own.groups, own.n_people, own.n_patterns, own.has_names)
 
 
 class Bound:

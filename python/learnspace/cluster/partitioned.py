@@ -1,89 +1,35 @@
-"""Answers on a Dask cluster. Workers keep the patterns, and the one optimiser runs on the client.
+"""Answers on a Dask cluster. Workers keep the patterns, and the optimiser runs on the client."""
 
-Every result is a task's, so the scheduler can make it again if its worker is lost.
-"""
-
+import copy
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from operator import getitem
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from .. import _core
+from ..data.codebook import Codebooks
 from ..data.frames import is_frame, joined
 from ..data.names import names_of, quoted
-from ..data.people import About, People
-from ..data.responses import Part
-from ..errors import DataError, LearnspaceError, ModelError
+from ..data.people import People
+from ..data.recoding import Recoding
+from ..data.responses import Responses
+from ..data.wide import Part
+from ..errors import DataError
 from ..files._table import paths_of
 from ..models.static import Distributed, Output, StaticModel
-from ..runtime import Floats, Run, whole
+from ..runtime import Floats, Run, run, whole
 from . import _worker as tasks
+from .jobs import Cluster, Job
 
-#: A `distributed.Future`.
-Future = Any
-#: The seconds for which a cluster may have no worker before work on it is given up.
-PATIENCE = 120.0
 MAX_DEFAULT_SHARES = 64
 _ONE_MACHINE = ("covariates", "sampling_weight", "replicate_weights")
 
 
-def _distributed() -> Any:
-    try:
-        import distributed
-    except ImportError:
-        raise ImportError("a cluster needs the dask extra: pip install distributed") from None
-    return distributed
-
-
-class Cluster:
-    """The few ways in which a client is used."""
-
-    def __init__(self, client: Any) -> None:
-        distributed = _distributed()
-        try:
-            self.client = distributed.get_client() if client is None else client
-        except ValueError:
-            raise ModelError(
-                "there is no cluster: start a distributed.Client, or pass client="
-            ) from None
-
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
-        return self.client.submit(function, *arguments, pure=False)
-
-    def each(self, function: Callable[..., Any], futures: list[Future], *more: Any) -> list[Future]:
-        return [self.submit(function, future, *more) for future in futures]
-
-    def gather(self, futures: list[Future]) -> list[Any]:
-        """The results in order. Without workers, Dask itself would wait for ever."""
-        last_seen = time.monotonic()
-        while True:
-            try:
-                _distributed().wait(futures, timeout=min(PATIENCE, 5))
-                return list(self.client.gather(futures))
-            except TimeoutError:
-                if all(future.done() for future in futures):
-                    return list(self.client.gather(futures))
-                if self.client.nthreads():
-                    last_seen = time.monotonic()
-                elif time.monotonic() - last_seen > PATIENCE:
-                    raise LearnspaceError(
-                        f"the cluster has had no worker for {PATIENCE:g} seconds"
-                    ) from None
-
-    def shuffle(
-        self, futures: list[Future], split: Callable[..., Any], n: int
-    ) -> list[list[Future]]:
-        """For each of `n` places, the pieces that `split` deals to it from each future in turn."""
-        dealt = self.each(split, futures, n)
-        return [self.each(getitem, dealt, at) for at in range(n)]
-
-
-def _listed(partitions: Any, client: Any) -> list[Any]:
+def _listed(partitions: Any, cluster: Cluster) -> list[Any]:
     if hasattr(partitions, "to_delayed"):
         partitions = partitions.to_delayed()
     elif isinstance(partitions, str | os.PathLike) or is_frame(partitions):
@@ -93,7 +39,7 @@ def _listed(partitions: Any, client: Any) -> list[Any]:
         if isinstance(one, str | os.PathLike):
             listed += paths_of(one)
         else:
-            listed.append(client.compute(one) if hasattr(one, "__dask_graph__") else one)
+            listed.append(cluster.compute(one) if hasattr(one, "__dask_graph__") else one)
     if not listed:
         raise DataError("there are no partitions")
     return listed
@@ -129,7 +75,7 @@ class Partitioned(Distributed):
         if refused := [name for name in _ONE_MACHINE if options.get(name)]:
             raise DataError(f"{refused[0]} needs the answers on one machine; use Responses")
         self._cluster = cluster = Cluster(client)
-        listed = _listed(partitions, cluster.client)
+        listed = _listed(partitions, cluster)
         options |= {"items": None if items is None else names_of(items), "person": person}
         options = {name: value for name, value in options.items() if value is not None}
         loaded = [
@@ -149,14 +95,15 @@ class Partitioned(Distributed):
                 tasks.assemble, cluster.shuffle(loaded, tasks.by_person, n), threads
             )
         facts = cluster.gather(cluster.each(tasks.facts, loaded))
-        levels = {item: own for one in facts for item, own in one.levels.items()}
+        self.codebooks = Codebooks(pair for one in facts for pair in one.codebooks.items())
         for at, one in enumerate(facts):
-            if not self._of_log and (absent := [item for item in levels if item not in one.levels]):
+            absent = [item for item in self.codebooks if item not in one.codebooks]
+            if absent and not self._of_log:
                 raise DataError(f"partition {at} has no column for {quoted(absent)}")
-        self._start(levels, options.get("dont_know"), threads)
+        self._run, self.has_names = run(threads), facts[0].has_names
         filled = [share for share, one in zip(loaded, facts, strict=True) if one.n_people]
         self._shares, self._facts = filled or loaded[:1], facts
-        self._people, self._about = People(sum(one.n_people for one in facts)), About()
+        self._people = People(sum(one.n_people for one in facts))
 
     @property
     def is_log(self) -> bool:
@@ -172,7 +119,33 @@ class Partitioned(Distributed):
     def __getstate__(self) -> dict[str, Any]:
         raise DataError("answers on a cluster, and fits to them, cannot be pickled; use fit.save")
 
-    def _bound(self, model: StaticModel) -> Remote:
+    def __copy__(self) -> Partitioned:
+        other = Partitioned.__new__(Partitioned)
+        vars(other).update(vars(self))
+        return other
+
+    def under(self, codebooks: Codebooks) -> Responses:
+        """These answers as a model's codebooks would have read them."""
+        truths = frozenset[str]().union(*(one.truths for one in self._facts))
+        recoding = Recoding.between(self.codebooks, codebooks, truths, any_case=False)
+        if recoding is None:
+            return self
+        other = copy.copy(self)
+        other._shares = self._cluster.each(tasks.under, self._shares, codebooks)
+        other._facts = self._cluster.gather(self._cluster.each(tasks.facts, other._shares))
+        other.codebooks = recoding.after
+        vars(other).pop("levels", None)
+        return other
+
+    def with_weights(self, weights: ArrayLike) -> Responses:
+        raise DataError("other weights need the answers on one machine")
+
+    def fingerprint(self, items: Iterable[str]) -> Floats:
+        """`Fingerprint.answers` of the answers to these items."""
+        jobs = self._cluster.each(tasks.fingerprint, self._shares, tuple(items))
+        return sum(self._cluster.gather(jobs), np.zeros(2))
+
+    def bound(self, model: StaticModel) -> Remote:
         bound = self._cluster.each(tasks.Bound, self._shares, model, self._run[0])
         return Remote(self._cluster, bound)
 
@@ -188,7 +161,7 @@ class Partitioned(Distributed):
         first = 0
         while tables:
             table = cluster.gather([tables.pop(0)])[0]
-            if outputs is None and not self._facts[0].is_named:
+            if outputs is None and not self.has_names:
                 table = table.with_columns(pl.col("person") + first)
             first += table.height
             yield table
@@ -226,7 +199,7 @@ Distributed.of_dask = Partitioned
 class Remote:
     """The `Data` of a model, over shares that are bound on the workers."""
 
-    def __init__(self, cluster: Cluster, shares: list[Future]) -> None:
+    def __init__(self, cluster: Cluster, shares: list[Job]) -> None:
         self._cluster, self._shares = cluster, shares
 
     def _ask(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:

@@ -40,6 +40,11 @@ def rows_from(first: int) -> Iterator[None]:
         _first_row.reset(token)
 
 
+def first_row() -> int:
+    """The number that errors give to the first row of the batch that is being read."""
+    return _first_row.get()
+
+
 def with_index(frame: Frame, default: str) -> tuple[Frame, str | None]:
     """A pandas frame whose index holds names, with those as its first column, and that column."""
     if not _is_pandas(frame) or hasattr(frame, "to_delayed") or frame.index.nlevels > 1:
@@ -118,6 +123,13 @@ def _chosen(frame: Frame, columns: Sequence[str] | None) -> tuple[list[str], lis
     return present, columns
 
 
+def columns_of(table: pl.DataFrame, names: list[str]) -> list[pl.Series]:
+    """Columns by their literal names."""
+    if table.columns[: len(names)] == names:
+        return table.get_columns()[: len(names)]
+    return [table.get_column(name) for name in names]
+
+
 def batches_of(frame: Frame, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
     """The given `columns` of a lazy table in one or more batches, in order."""
     present, columns = _chosen(frame, columns)
@@ -190,8 +202,9 @@ def refuse_first(column: pl.Series, bad: pl.Series, expected: str) -> None:
     if bad.any():
         row = bad.arg_true()[0]
         raise DataError(
-            f"column {column.name!r}, row {_first_row.get() + row} (counted from 0) holds "
-            f"{column[row]!r}; expected {expected}"
+            f"column {column.name!r}, row {first_row() + row} (counted from 0) holds "
+            f"{column[row]!r}; expected {expected}",
+            rows=(first_row() + row,),
         )
 
 

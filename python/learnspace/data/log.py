@@ -1,5 +1,6 @@
 """A log with a row an answer, with its people and items numbered."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..errors import DataError
+from .codebook import Codebooks, Codes
 from .frames import (
     BATCH_CELLS,
     Frame,
@@ -22,9 +24,10 @@ from .frames import (
 )
 from .names import Labels, Numbers
 from .people import Rows
+from .recoding import Recoding
 from .times import Times, read_times
 
-__all__ = ["Log", "Numbers", "Roles", "number"]
+__all__ = ["Log", "Numbers", "Roles", "labelled", "number"]
 
 #: Columns that a model may read under these names, and that a log therefore keeps.
 KEPT = ("time", "grade", "practice")
@@ -106,6 +109,12 @@ def number(column: pl.Series) -> tuple[pl.Series, Numbers]:
     return distinct, column.replace_strict(distinct, numbers).cast(pl.UInt32).to_numpy()
 
 
+def labelled(column: pl.Series) -> Labels:
+    """`number` of a column of names."""
+    names, codes = number(column)
+    return Labels(labels_of(names).to_list(), codes)
+
+
 class Log:
     """The columns of a log that have a role, in the caller's row order.
 
@@ -128,7 +137,7 @@ class Log:
         if is_lazy(frame) and self.people.dtype.is_signed_integer():
             self.people = self.people.cast(pl.Int64)
         self.items, self.item = self.labels(roles.item)
-        self.answers: NDArray[np.int8]
+        self.answers: Codes
         #: The rows that only tag an earlier row's answer with one more skill, if there are any.
         self.is_tag: NDArray[np.bool_] | None = None
 
@@ -144,8 +153,7 @@ class Log:
     def labels(self, name: str) -> Labels:
         """A column of names, numbered by first appearance. That is done once for each."""
         if name not in self._labels:
-            names, codes = number(self.column(name))
-            self._labels[name] = Labels(labels_of(names).to_list(), codes)
+            self._labels[name] = labelled(self.column(name))
         return self._labels[name]
 
     @property
@@ -165,9 +173,29 @@ class Log:
         name = self.roles.time or "time"
         return read_times(self.frame[name], self._date_format) if name in self.frame else None
 
-    def set_answers(self, answers: NDArray[np.int8]) -> None:
-        """Keeps each row's category, and refuses rows that would count one answer twice."""
-        self.answers, roles = answers, self.roles
+    def read_answers(self, codebooks: Codebooks, dont_know: object) -> None:
+        """Finds each row's category, given a codebook for each of `items` in their order."""
+        cells = self.frame[self.roles.correct]
+        if len(codebooks.kinds) == 1:
+            self.answers = next(iter(codebooks.kinds)).read_with(cells, dont_know)
+        else:
+            self.answers = np.full(len(cells), -1, dtype=np.int8)
+            for codebook in dict.fromkeys(codebooks.values()):
+                own = np.array([other is codebook for other in codebooks.values()])[self.item]
+                column = pl.select(pl.when(pl.Series(own)).then(cells).alias(cells.name))
+                self.answers[own] = codebook.read_with(column.to_series(), dont_know)[own]
+        self._find_tags()
+
+    def recoded(self, recoding: Recoding) -> Log:
+        """The same rows under a model's names and codebooks."""
+        other = copy.copy(self)
+        other.items, other.answers = list(recoding.after), recoding.of_rows(self.item, self.answers)
+        other._labels = self._labels | {self.roles.item: Labels(other.items, self.item)}
+        return other
+
+    def _find_tags(self) -> None:
+        """Finds `is_tag`, and refuses rows that would count one answer twice."""
+        answers, roles = self.answers, self.roles
         if roles.order is None:
             return
         refuse_gaps(self.frame[roles.order])
@@ -198,7 +226,8 @@ class Log:
                 f"rows {fault['first']} and {fault['row']} (counted from 0) are alike in person "
                 f"{self.people[fault['person']]!r}, item {self.items[fault['item']]!r} and order "
                 f"{fault['order']!r}, so one answer would count twice. Remove the duplicate, or "
-                "give the rows another order or instance"
+                "give the rows another order or instance",
+                rows=(fault["first"], fault["row"]),
             )
         self.is_tag = np.zeros(len(answers), dtype=bool)
         self.is_tag[rows.filter(pl.col("row") != pl.col("first"))["row"].to_numpy()] = True
@@ -234,7 +263,7 @@ class Log:
         shifts = np.repeat(starts[people] - (np.cumsum(sizes) - sizes), sizes)
         return np.sort(rows[np.arange(len(shifts)) + shifts])
 
-    def answers_of(self, people: Rows | None) -> tuple[int, Numbers, Numbers, NDArray[np.int8]]:
+    def answers_of(self, people: Rows | None) -> tuple[int, Numbers, Numbers, Codes]:
         """The answers of some people, in rising order, or of all. Each is there once."""
         rows = slice(None) if people is None else self.rows_of(people)
         person, item, answers = self.person[rows], self.item[rows], self.answers[rows]

@@ -89,6 +89,12 @@ class Labels(NamedTuple):
     names: list[str]
     codes: Numbers
 
+    @classmethod
+    def of(cls, distinct: Iterable[str]) -> Labels:
+        """A column that has each name once."""
+        names = list(distinct)
+        return cls(names, np.arange(len(names), dtype=np.uint32))
+
 
 class Matched(NamedTuple):
     """Each row's place among a model's names, which the `unseen` ones follow in their order."""
@@ -141,7 +147,7 @@ class Vocabulary:
             places.append(place)
         if some_known and unseen and len(unseen) == len(places):
             raise DataError(
-                f"the model knows no {self.kind} of these answers: they have {quoted(unseen)}, "
-                f"and it has {quoted(self.names)}"
+                f"the answers name no {self.kind} but {quoted(unseen)}, which the model lacks; it "
+                f"has {quoted(self.names)}"
             )
         return Matched(np.array(places, dtype=np.uint32)[labels.codes], unseen)

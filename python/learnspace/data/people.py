@@ -35,9 +35,9 @@ class About(NamedTuple):
 
 def column_list(argument: str, given: object) -> tuple[str, ...]:
     """An argument that names several columns, or one."""
-    names = (
-        [given] if isinstance(given, str) else [] if given is None else names_of(given, argument)
-    )
+    if given is None:
+        return ()
+    names = [given] if isinstance(given, str) else names_of(given, argument)
     check_distinct(names)
     return tuple(names)
 
@@ -86,6 +86,8 @@ class People:
     survey_counts: Floats | None = None
     replicate_weights: Floats | None = None
     covariates: pl.DataFrame | None = None
+    #: The row number of the first person, if these are one batch of more.
+    first: int = 0
 
     @classmethod
     def read(
@@ -97,6 +99,8 @@ class People:
     ) -> People:
         """From a table whose columns `by_person` reduces to a row a person."""
         n = table.height if names is None else len(names)
+        if not about.columns:
+            return cls(n, names)
 
         def values(name: str, read: Callable[[pl.Series], Floats]) -> Floats:
             # Every row is read first, so that an error names the caller's row.
@@ -139,6 +143,10 @@ class People:
         if values.shape != (self.n,) or not ((values >= 0) & (values <= MAX_WEIGHT)).all():
             raise DataError(f"weights must be {self.n} numbers from 0 to 1e15, one a person")
         return replace(self, weights=values, replicate_weights=None)
+
+    def weights_of(self, rows: Rows | None) -> Floats | None:
+        """The weights of some people or of all, if there are any."""
+        return self.weights if rows is None or self.weights is None else self.weights[rows]
 
     def by_group(self) -> list[tuple[str | None, Rows | None]]:
         """Each group, in the order of the names, and its people if they are not all."""

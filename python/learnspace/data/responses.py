@@ -1,68 +1,51 @@
 """Answers, checked once and reduced to distinct patterns."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .. import _core
 from ..errors import DataError
 from ..runtime import Floats, run
-from .categories import BINARY, all_categories, categories_of
-from .frames import (
-    Frame,
-    batches_of,
-    column_names,
-    is_lazy,
-    joined,
-    rows_from,
-    to_frame,
-    with_index,
-)
+from .codebook import Categories, Codebooks, codebook_of, codebooks_of
+from .frames import Frame, column_names, is_lazy, joined, to_frame, with_index
 from .log import Log, Roles
-from .names import by_name, folded, names_of
-from .people import People, about_of, column_list
+from .names import Vocabulary, names_of, quoted
+from .people import About, People, about_of, column_list
+from .recoding import Recoding
+from .wide import Block, Layout, Part, Stream
 
-#: For each item with more than two categories, their number or their names.
-type Categories = Mapping[str, int | Sequence[str]]
-
-
-@dataclass(frozen=True)
-class Part:
-    """One group's patterns, and which of all the people it holds, if not all."""
-
-    group: str | None
-    core: _core.Responses
-    rows: NDArray[np.intp] | None
+__all__ = ["Categories", "Part", "Responses", "levels_of"]
 
 
 def levels_of(items: Iterable[str], categories: Categories | None) -> dict[str, tuple[str, ...]]:
     """Each item's categories of answer."""
-    given = by_name(categories or {})
-
-    def spelled(levels: int | Sequence[str]) -> tuple[str, ...]:
-        if isinstance(levels, tuple) and levels == BINARY:
-            return BINARY
-        return tuple(names_of(range(levels) if isinstance(levels, int) else levels))
-
-    return {item: spelled(given.get(item, BINARY)) for item in items}
+    return {item: own.levels for item, own in codebooks_of(categories).of(items).items()}
 
 
-def _answers(column: pl.Series, levels: Sequence[str], dont_know: object) -> NDArray[np.int8]:
-    """Like `categories_of`, with a last category for the code that means "don't know"."""
+def _codebooks(
+    items: list[str], categories: Categories | Codebooks | None, dont_know: object
+) -> Codebooks:
+    """Each item's codebook, from the arguments of `Responses`."""
+    declared = codebooks_of(categories)
+    if declared is not categories and declared and items:
+        # The categories may be those of a whole bank, of which a few items were asked.
+        known = Vocabulary("item", declared)
+        if all([known.find(item) is None for item in items]):
+            raise DataError(
+                f"categories names {quoted(declared)}, but the items are {quoted(items)}"
+            )
+    own = declared.of(items)
     if dont_know is None:
-        return categories_of(column, levels)
-    if column.dtype.is_numeric() and not isinstance(dont_know, str):
-        unsure = column.eq_missing(dont_know)
-    else:
-        unsure = column.cast(pl.String).eq_missing(str(dont_know))
-    rest = pl.select(pl.when(~unsure).then(column).alias(column.name)).to_series()
-    return np.where(unsure.to_numpy(), np.int8(len(levels)), categories_of(rest, levels))
+        return own
+    if not isinstance(dont_know, str | int | float | np.number):
+        raise DataError(f"dont_know must be one number or text, got {dont_know!r}")
+    return Codebooks({item: codebook_of(c.levels, True, c.ordered) for item, c in own.items()})
 
 
 class Responses:
@@ -72,6 +55,9 @@ class Responses:
     evidence. Anything else is an error. Every method that takes responses also takes the frame;
     making `Responses` first saves the work when they are used more than once. A lazy frame is
     reduced batch by batch, so only its distinct patterns need to fit in memory.
+
+    `Responses` are a snapshot. Where a large lazy frame must be read again and has changed, that is
+    an error.
 
     Args:
         frame: A polars frame (eager or lazy), a pandas frame, a mapping of columns or an array.
@@ -87,15 +73,20 @@ class Responses:
         threads: The number of threads, by default one for each core.
     """
 
+    #: Each item's codebook, in the order of `items`.
+    codebooks: Codebooks
+    #: The rows, if these answers were given in long form.
+    log: Log | None = None
+    #: A lazy table of several batches, of which only the patterns are kept.
+    source: Stream | None = None
+    #: Whether a model's items are matched whatever their letter case, as they are in a file.
+    is_from_file = False
+    #: Whether a column names the people.
+    has_names = False
     _people: People
-    #: The column of a wide table that names the people.
-    _person: str | None = None
-    #: A lazy table of several batches. It is read again whenever people must be told apart.
-    source: Frame = None
-    #: The row number of the first person, if these are one batch of more.
-    _first = 0
-    #: For a file, reads it again with its items spelled as given.
-    _reread: Callable[[list[str]], Responses] | None = None
+    _about = About()
+    #: The items that were answered with `True` and `False`.
+    truths = frozenset[str]()
 
     def __init__(
         self,
@@ -108,20 +99,18 @@ class Responses:
         covariates: Iterable[str] = (),
         sampling_weight: str | None = None,
         replicate_weights: Iterable[str] = (),
-        categories: Categories | None = None,
+        categories: Categories | Codebooks | None = None,
         dont_know: object = None,
         threads: int | None = None,
     ) -> None:
         frame, index = with_index(frame, "person")
         self._about = about_of(weight, group, covariates, sampling_weight, replicate_weights)
-        self._person = index if person is None and index not in self._about.columns else person
-        others = self._others
+        person = index if person is None and index not in self._about.columns else person
+        others = [name for name in (person, *self._about.columns) if name is not None]
         given = None if items is None else names_of(items)
-        names = (
-            [name for name in column_names(frame) if name not in (*others, index)]
-            if given is None
-            else given
-        )
+        names = given
+        if names is None:
+            names = [name for name in column_names(frame) if name not in (*others, index)]
         # Covariates and survey weights tell people apart, so their patterns would not merge.
         if not is_lazy(frame) or self._about.covariates or sampling_weight is not None:
             frame = to_frame(frame, [*names, *others], given)
@@ -129,87 +118,44 @@ class Responses:
             raise DataError(
                 f"expected one or more distinct item columns apart from {others}, got {names}"
             )
-        self._start(levels_of(names, categories), dont_know, threads)
+        self.codebooks, self._run = _codebooks(names, categories, dont_know), run(threads)
+        is_declared = given is None and not isinstance(categories, Codebooks)
+        if is_declared and (absent := codebooks_of(categories).keys() - set(names)):
+            raise DataError(f"categories names {quoted(sorted(absent))}, which are no columns")
+        self.has_names = person is not None
+        layout = Layout(self.codebooks, dont_know, person, self._about)
         if is_lazy(frame):
-            self._stream(frame)
+            self._stream(Stream(frame, layout))
         else:
-            self._hold(frame)
+            block, self.truths = layout.read(frame)
+            self._hold(block)
 
-    @property
-    def _others(self) -> list[str]:
-        """The columns of a wide table that are not items."""
-        return [name for name in (self._person, *self._about.columns) if name is not None]
+    def _hold(self, block: Block) -> Responses:
+        """Reduces answers in memory, and keeps who gave each pattern."""
+        self.source, self._people = None, block.people
+        self.parts = block.parts(self.codebooks, self._run)
+        return self
 
-    def _hold(self, table: pl.DataFrame) -> None:
-        """Reduces a table in memory, and keeps who gave each pattern."""
-        self.source = None
-        names = None if self._person is None else table[self._person].clone()
-        self._people = People.read(table, self._about, names)
-        if len(kinds := set(self.levels.values())) == 1 and self._dont_know is None:
-            columns = list(all_categories(to_frame(table, list(self.levels)), *kinds))
-        else:
-            columns = [
-                _answers(table[item], own, self._dont_know) for item, own in self.levels.items()
-            ]
-        weights, self.parts = self._people.weights, []
-        for name, rows in self._people.by_group():
-            own = columns if rows is None else [column[rows] for column in columns]
-            own_weights = weights if rows is None or weights is None else weights[rows]
-            core = _core.Responses.from_columns(
-                list(self.levels), self.sizes, own, own_weights, self._run
-            )
-            self.parts.append(Part(name, core, rows))
-
-    def _batches(self, source: Frame) -> Iterator[Responses]:
-        """Each batch of a lazy table as responses of its own."""
-        first = 0
-        for table in batches_of(source, [*self.levels, *self._others]):
-            batch = Responses.__new__(Responses)
-            batch._start(self.levels, self._dont_know, self._run[0])
-            batch._person, batch._about, batch._first = self._person, self._about, first
-            with rows_from(first):
-                batch._hold(table)
-            first += table.height
-            yield batch
-
-    def _stream(self, source: Frame) -> None:
+    def _stream(self, source: Stream) -> None:
         """Keeps only the patterns of a lazy table, unless all of it comes in one batch."""
-        batches = self._batches(source)
-        first, second = next(batches), next(batches, None)
-        if second is None:
-            vars(self).update(vars(first))
-            return
-        self.source, n_people = source, 0
-        piles: dict[str | None, list[_core.Responses]] = {}
-        for batch in chain([first, second], batches):
-            n_people += batch.n_people
-            for part in batch.parts:
-                pile = piles.setdefault(part.group, [])
-                pile.append(part.core)
-                # Waiting until the new patterns outnumber the merged ones keeps the time linear.
-                if (
-                    len(pile) > 7
-                    and sum(one.n_patterns() for one in pile) > 3 * pile[0].n_patterns()
-                ):
-                    pile[:] = [_core.Responses.merge(pile, self._run)]
-        self._people = People(n_people)
-        self._merged = [
-            Part(name, _core.Responses.merge(piles[name], self._run), None)
-            for name in sorted(piles, key=str)
-        ]
+        reduced, self.truths = source.reduced(self.codebooks, self._run), source.truths
+        if isinstance(reduced, Block):
+            self._hold(reduced)
+        else:
+            self.source, self._people, self._merged = source, People(reduced[0]), reduced[1]
+
+    def _copy(self) -> Responses:
+        """A copy without what was worked out from the answers."""
+        other = copy.copy(self)
+        for name in ("parts", "levels"):
+            vars(other).pop(name, None)
+        return other
 
     def pieces(self) -> Iterator[Responses]:
         """The people in order, in pieces that fit in memory."""
-        return iter([self]) if self.source is None else self._batches(self.source)
-
-    def _start(
-        self, levels: dict[str, tuple[str, ...]], dont_know: object, threads: int | None
-    ) -> None:
-        self.levels = levels
-        self._dont_know, self.has_dont_know = dont_know, dont_know is not None
-        self.sizes = [len(own) + self.has_dont_know for own in levels.values()]
-        self._run = run(threads)
-        self.log: Log | None = None
+        if self.source is None:
+            return iter([self])
+        return (self._copy()._hold(block) for block in self.source.blocks())
 
     @classmethod
     def from_long(
@@ -230,7 +176,7 @@ class Responses:
         covariates: Iterable[str] = (),
         sampling_weight: str | None = None,
         replicate_weights: Iterable[str] = (),
-        categories: Categories | None = None,
+        categories: Categories | Codebooks | None = None,
         dont_know: object = None,
         threads: int | None = None,
     ) -> Responses:
@@ -249,44 +195,75 @@ class Responses:
         roles = Roles(person, item, correct, order, instance, skill, weight, group, time)
         log = Log(frame, roles, [*about.columns, *column_list("keep", keep)], date_format)
         self = cls.__new__(cls)
-        self._start(levels_of(log.items, categories), dont_know, threads)
-        self.log, self._about = log, about
-        kinds = list(dict.fromkeys(self.levels.values()))
-        if len(kinds) <= 1:
-            answers = _answers(log.frame[correct], kinds[0] if kinds else BINARY, dont_know)
-        else:
-            answers = np.full(log.frame.height, -1, dtype=np.int8)
-            for levels in kinds:
-                own = np.array([other == levels for other in self.levels.values()])[log.item]
-                column = pl.select(
-                    pl.when(pl.Series(own)).then(log.frame[correct]).alias(correct)
-                ).to_series()
-                answers[own] = _answers(column, levels, dont_know)[own]
-        log.set_answers(answers)
+        self.codebooks, self._run = _codebooks(log.items, categories, dont_know), run(threads)
+        log.read_answers(self.codebooks, dont_know)
+        self.log, self._about, self.has_names = log, about, True
+        if log.frame[correct].dtype == pl.Boolean:
+            self.truths = frozenset(log.items)
         self._people = People.read(log.frame, about, log.people, log.by_person)
         return self
 
     @cached_property
     def parts(self) -> list[Part]:
         """The patterns and who gave each, found at their first use, which tracing never makes."""
-        log = self.log
-        if log is None:
+        if self.log is None:
             return self._whole().parts
-        weights, parts = self._people.weights, []
+        items, sizes, parts = self.log.items, self.sizes, []
         for name, rows in self._people.by_group():
-            own = weights if rows is None or weights is None else weights[rows]
-            core = _core.Responses.from_log(
-                log.items, self.sizes, log.answers_of(rows), own, self._run
-            )
+            answers, weights = self.log.answers_of(rows), self._people.weights_of(rows)
+            core = _core.Responses.from_log(items, sizes, answers, weights, self._run)
             parts.append(Part(name, core, rows))
+        return parts
+
+    def parts_with(self, covariates: Sequence[str]) -> list[Part]:
+        """`parts`, in which people share a pattern only if they share these covariates too."""
+        if not covariates:
+            return self.parts
+        table, names = self.covariates, list(covariates)
+        if absent := [name for name in names if name not in table]:
+            raise DataError(
+                f"the model has the covariates {quoted(absent)}, so the answers need those "
+                "columns, or Responses(frame, covariates=[...])"
+            )
+        values, parts = np.column_stack([table[name].to_numpy() for name in names]), []
+        for part in self.parts:
+            own = (values if part.rows is None else values[part.rows]).ravel()
+            weights = self._people.weights_of(part.rows)
+            parts.append(
+                replace(part, core=part.core.with_covariates(names, own, weights, self._run))
+            )
         return parts
 
     def _whole(self) -> Responses:
         """A copy that has all its people in memory."""
-        whole = copy.copy(self)
-        if self.source is not None:
-            whole._hold(to_frame(self.source, [*self.levels, *self._others]))
-        return whole
+        return copy.copy(self) if self.source is None else self._copy()._hold(self.source.whole())
+
+    def under(self, codebooks: Codebooks) -> Responses:
+        """These answers as a model's codebooks would have read them."""
+        recoding = Recoding.between(
+            self.codebooks, codebooks, self.truths, any_case=self.is_from_file
+        )
+        return self if recoding is None else self.recoded(recoding)
+
+    def recoded(self, recoding: Recoding) -> Responses:
+        """These answers under other names and codebooks."""
+        other = self._copy()
+        other.codebooks = recoding.after
+        if self.log is not None:
+            other.log = self.log.recoded(recoding)
+        elif self.source is not None:
+            other._stream(self.source.recoded(recoding))
+        else:
+            block = Block.of_parts(self._people, self.parts, len(self.codebooks), self._run)
+            other._hold(block.recoded(recoding, self._people.first))
+        other.truths = frozenset()
+        return other
+
+    def fingerprint(self, items: Iterable[str]) -> Floats:
+        """`Fingerprint.answers` of the answers to these items."""
+        names = list(items)
+        prints = [part.core.fingerprint(names, self._run) for part in self.patterns]
+        return np.reshape(prints, (-1, 2)).sum(axis=0, dtype=np.float64)
 
     def with_weights(self, weights: ArrayLike) -> Responses:
         """The same answers with other `weights`, as for a fold or a replicate of a survey.
@@ -294,7 +271,7 @@ class Responses:
         These need not be whole and are not scaled. A person of weight 0 stays, and is not fitted.
         """
         other = self._whole()
-        other._people, other._reread = other._people.with_weights(weights), None
+        other._people = other._people.with_weights(weights)
         if "parts" in vars(other):
             new, parts = other.weights, other.parts
             owns = (new if part.rows is None else new[part.rows] for part in parts)
@@ -313,31 +290,35 @@ class Responses:
     def is_log(self) -> bool:
         return self.log is not None
 
-    def spelled_as(self, items: Iterable[str]) -> Responses:
-        """A file's answers, with items that differ from these only in letter case renamed."""
-        wanted = set(items)
-        spelled = {folded(item): item for item in sorted(wanted - set(self.levels))}
-        names = [own if own in wanted else spelled.get(folded(own), own) for own in self.levels]
-        return self if self._reread is None or names == list(self.levels) else self._reread(names)
-
     @property
     def items(self) -> tuple[str, ...]:
         """The items' names."""
-        return tuple(self.levels)
+        return tuple(self.codebooks)
+
+    @cached_property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """The names of each item's levels."""
+        return {item: own.levels for item, own in self.codebooks.items()}
+
+    @property
+    def sizes(self) -> list[int]:
+        """Each item's number of categories."""
+        return [own.size for own in self.codebooks.values()]
+
+    @property
+    def has_dont_know(self) -> bool:
+        """Whether "don't know" is an answer."""
+        return any(own.has_dont_know for own in self.codebooks.kinds)
 
     @property
     def people(self) -> pl.Series:
         """The people, in input order. Without a `person` column, their row numbers."""
-        if self.source is not None and self._person is not None:
-            return joined(piece.people.to_frame() for piece in self.pieces()).to_series()
+        if self.source is not None and self.has_names:
+            names = (block.people.names for block in self.source.blocks())
+            return joined(own.to_frame() for own in names if own is not None).to_series()
         if self._people.names is None:
-            return pl.Series("person", np.arange(self._first, self._first + self.n_people))
+            return pl.Series("person", self._people.first + np.arange(self.n_people))
         return self._people.names.clone()
-
-    @property
-    def has_names(self) -> bool:
-        """Whether a column names the people."""
-        return self.is_log or self._person is not None
 
     @property
     def weights(self) -> Floats:
@@ -399,4 +380,4 @@ class Responses:
         return tuple(part.group for part in parts if part.group is not None)
 
     def __repr__(self) -> str:
-        return f"<Responses of {self.n_people} people to {len(self.levels)} items>"
+        return f"<Responses of {self.n_people} people to {len(self.codebooks)} items>"

@@ -2,22 +2,23 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
+import numpy as np
 import polars as pl
 
 from .. import _core
+from ..data.fingerprint import Fingerprint, of_sequences
+from ..data.frames import Frame
+from ..data.names import Labels, Vocabulary
+from ..data.responses import Responses
 from ..errors import ModelError
 from ..estimate.constraints import Bounds, Fixed, Tied, as_mapping, resolve
 from ..estimate.fit import Fit
 from ..runtime import Floats, Progress, Run, number, run, running, whole
 from .storage import from_json, write_text
-
-if TYPE_CHECKING:
-    from ..data.frames import Frame
-    from ..data.responses import Responses
 
 
 class Core(Protocol):
@@ -71,6 +72,34 @@ class Model(ABC):
     def _is_prior(self) -> pl.Expr:
         """Which rows of the labels belong to the prior."""
 
+    def read_new(self, responses: Responses | Frame, threads: int | None) -> Responses:
+        """Like `read`, for answers that may have names which this model never saw."""
+        return self.read(responses, threads)
+
+    def with_unseen(self, responses: Responses) -> Self:
+        """This model, with effect zero for the names in these answers that it never saw."""
+        return self
+
+    def names_in(self, responses: Responses) -> Iterable[tuple[Vocabulary, Labels]]:
+        """Each kind of name that this model has parameters for, with each row's name."""
+        return ()
+
+    def unseen(self, responses: Responses | Frame, *, threads: int | None = None) -> pl.DataFrame:
+        """The names in these answers that the model never saw: `kind`, `name` and their `rows`."""
+        found = []
+        for known, labels in self.names_in(self.read_new(responses, threads)):
+            codes, unseen = known.match(labels)
+            rows = np.bincount(codes, minlength=len(known.names) + len(unseen))[len(known.names) :]
+            found += [(known.kind, *pair) for pair in zip(unseen, rows.tolist(), strict=True)]
+        schema = {"kind": pl.String, "name": pl.String, "rows": pl.Int64}
+        return pl.DataFrame(found, schema, orient="row")
+
+    def fingerprint_of(self, responses: Responses) -> Fingerprint:
+        """What tells the answers that this model reads from any others."""
+        log = responses.log
+        sequences = None if log is None else of_sequences(log, responses.weights)
+        return Fingerprint(responses.fingerprint(responses.items), sequences)
+
     def trade_offs(self, constraints: str, run: Run) -> set[int]:
         """The parameters that one answer to each item cannot identify, as far as is known."""
         return set()
@@ -117,8 +146,9 @@ class Model(ABC):
 
     def log_likelihood(self, responses: Responses | Frame, *, threads: int | None = None) -> float:
         """The logarithm of the probability of all the answers, in nats."""
-        data = self.bind(self.read(responses, threads), run(threads))
-        return data.expect(self.core, run(threads))[0]
+        responses = self.read(responses, threads)
+        model = self.with_unseen(responses)
+        return model.bind(responses, run(threads)).expect(model.core, run(threads))[0]
 
     def fit(
         self,
@@ -164,7 +194,7 @@ class Model(ABC):
         if method not in ("ml", "md", "mdml"):
             raise ModelError(f'method must be "ml", "md" or "mdml", got {method!r}')
         responses, fixed = self.read(responses, threads), as_mapping(fixed)
-        start, notes = self.for_fitting(responses, fixed)
+        start, notes = self.with_unseen(responses).for_fitting(responses, fixed)
         options = {
             # The minimum discrepancy methods are defined by their EM steps.
             "accelerate": bool(accelerate) and method == "ml",

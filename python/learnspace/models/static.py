@@ -4,20 +4,23 @@ import json
 import math
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, overload
+from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 import polars as pl
 
 from .. import _core
 from ..assess.sitting import Sitting
-from ..data.categories import level_numbers
+from ..data.codebook import BINARY, Codebook, Codebooks, codebook_of
+from ..data.fingerprint import Fingerprint
 from ..data.frames import Frame, column_names, joined
-from ..data.names import name_of, quoted
-from ..data.responses import Part, Responses
+from ..data.log import labelled
+from ..data.names import Labels, Vocabulary, name_of, quoted
+from ..data.responses import Responses
+from ..data.wide import Part
 from ..errors import DataError, TooLargeError
 from ..runtime import Floats, Run, run, whole
 from .base import Data, Model
@@ -58,7 +61,7 @@ class Distributed(Responses, ABC):
     of_dask: ClassVar[Callable[..., Responses]]
 
     @abstractmethod
-    def _bound(self, model: StaticModel) -> Data: ...
+    def bound(self, model: StaticModel) -> Data: ...
 
     @abstractmethod
     def score_batches(self, model: StaticModel) -> Iterator[pl.DataFrame]: ...
@@ -84,7 +87,44 @@ class StaticModel(Model):
     ) -> Sitting:
         """Where a test of a new learner starts."""
         belief = _core.Belief(self.core, group, covariates, learner)
-        return Sitting(self, belief, levels=self.levels)
+        return Sitting(self, belief, codebooks=self.codebooks, best_first=self.best_first)
+
+    @property
+    def unordered(self) -> frozenset[str]:
+        """The items and variables whose levels are mere names."""
+        return frozenset()
+
+    @cached_property
+    def codebooks(self) -> Codebooks:
+        """What each item's answers mean."""
+        unordered = self.unordered
+        if set(self.levels.values()) == {(*BINARY, "2")} and self.core.values_of("dont_know").size:
+            return Codebooks(dict.fromkeys(self.levels, codebook_of(BINARY, has_dont_know=True)))
+        return Codebooks(
+            (item, codebook_of(own, ordered=item not in unordered))
+            for item, own in self.levels.items()
+        )
+
+    @cached_property
+    def reported_codebooks(self) -> dict[str, Codebook]:
+        """The same for each variable that reports cover."""
+        unordered = self.unordered
+        return {
+            name: codebook_of(tuple(own), ordered=name not in unordered)
+            for name, own in self.reported.items()
+        }
+
+    @cached_property
+    def best_first(self) -> list[int]:
+        """The places of the reported variables whose best level the core takes for the lowest."""
+        if not self.unordered:
+            return []
+        return [at for at, own in enumerate(self.reported_codebooks.values()) if own.is_best_first]
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The columns about the person that shift the prior, if any do."""
+        return ()
 
     @cached_property
     def items(self) -> tuple[str, ...]:
@@ -106,72 +146,110 @@ class StaticModel(Model):
         """The levels of each variable that reports cover."""
         return {name: levels for name, levels, reported in self.core.variables() if reported}
 
+    @cached_property
+    def _known_items(self) -> Vocabulary:
+        return Vocabulary("item", self.items)
+
+    @cached_property
+    def _known_groups(self) -> Vocabulary:
+        return Vocabulary("group", self.groups)
+
     def _group(self, group: object) -> int:
-        return self.core.group(None if group is None else name_of(group))
+        if group is None:
+            return self.core.group(None)
+        place = self._known_groups.find(group)
+        return self.core.group(name_of(group)) if place is None else place
+
+    def _with_groups(self, names: Iterable[str]) -> Self:
+        """This model with a prior at effect zero for each of these groups that it never saw."""
+        known = self._known_groups
+        unseen = known.match(Labels.of(names)).unseen if known.names else []
+        return self.from_core(self.core.with_groups(unseen)) if unseen else self
+
+    def with_unseen(self, responses: Responses) -> Self:
+        return self._with_groups(responses.groups) if self._known_groups.names else self
+
+    def _of_frame(self, frame: Frame, threads: int | None) -> Responses:
+        """A plain frame, wide or long, whose other columns have their usual names."""
+        present = column_names(frame)
+        others = {name for name in present if name not in self.codebooks}
+        options: dict[str, Any] = {
+            "group": "group" if "group" in others and self.groups else None,
+            "covariates": self.covariates,
+            "categories": self.codebooks,
+            "threads": threads,
+        }
+        is_dask = hasattr(frame, "to_delayed")
+        if "correct" in others and others & {"item", "skill"}:
+            if is_dask:
+                return Distributed.of_dask(frame, item="item", **options)
+            return Responses.from_long(frame, **options)
+        items, person = self.items if present else None, "person" if "person" in others else None
+        return (Distributed.of_dask if is_dask else Responses)(frame, items, person, **options)
+
+    def read_new(self, responses: Responses | Frame, threads: int | None) -> Responses:
+        """Like `read`, but a log may also have items that this model never saw."""
+        if not isinstance(responses, Responses):
+            responses = self._of_frame(responses, threads)
+        responses = responses.under(self.codebooks)
+        ours, theirs = self.codebooks.keys(), responses.codebooks.keys()
+        if not responses.is_log and not ours <= theirs:
+            absent = (item for item in ours if item not in theirs)
+            raise DataError(f"no column for {quoted(absent)}; there are {quoted(theirs)}")
+        if responses.is_log and not theirs <= ours:
+            self._known_items.match(Labels.of(theirs), some_known=True)
+        return responses
 
     def read(self, responses: Responses | Frame, threads: int | None) -> Responses:
-        levels = self.levels
-        if not isinstance(responses, Responses):
-            columns = set(column_names(responses)) - set(levels)
-            person, group = (
-                ("person" if "person" in columns else None),
-                ("group" if "group" in columns and self.groups else None),
-            )
-            if {"item", "correct"} <= columns:
-                raise DataError("this frame looks like a log; pass it through Responses.from_long")
-            kind = Distributed.of_dask if hasattr(responses, "to_delayed") else Responses
-            return kind(
-                responses,
-                levels if column_names(responses) else None,
-                person,
-                group=group,
-                categories=levels,
-                threads=threads,
-            )
-        responses = responses.spelled_as(levels)
-        if not responses.is_log and (
-            absent := [item for item in levels if item not in responses.levels]
-        ):
-            raise DataError(f"no column for {quoted(absent)}; there are {quoted(responses.items)}")
-        if responses.is_log and (
-            foreign := [item for item in responses.items if item not in levels]
-        ):
+        responses = self.read_new(responses, threads)
+        if responses.is_log and not responses.codebooks.keys() <= self.codebooks.keys():
+            foreign = (item for item in responses.items if item not in self.codebooks)
             raise DataError(
                 f"the log has answers to {quoted(foreign)}, which the model lacks; filter those "
                 "rows out or add the items"
             )
-        for item, given in responses.levels.items():
-            own, plain = levels.get(item, given), tuple(map(str, range(len(given))))
-            if given != own[: len(given)] and (
-                given != plain or level_numbers(own) != list(range(len(own)))
-            ):
-                raise DataError(
-                    f"{item!r} has the levels {given} in the responses and {own} in the model; "
-                    "pass categories= to Responses"
-                )
         return responses
+
+    def names_in(self, responses: Responses) -> Iterator[tuple[Vocabulary, Labels]]:
+        log, groups = responses.log, responses.person_groups
+        if isinstance(responses, Distributed):
+            raise DataError("this needs the answers on one machine; pass them as a lazy frame")
+        if log is not None:
+            yield self._known_items, log.labels(log.roles.item)
+        if self.groups and groups is not None:
+            names, codes = labelled(groups)
+            yield self._known_groups, Labels(names, codes if log is None else codes[log.person])
+
+    def fingerprint_of(self, responses: Responses) -> Fingerprint:
+        return Fingerprint(responses.fingerprint(self.items))
 
     def placed(self, responses: Responses) -> list[tuple[int, Part]]:
         """Each part of the responses with the prior that it falls under."""
-        return [(self._prior_of(part), part) for part in responses.parts]
+        return [(self._prior_of(part), part) for part in responses.parts_with(self.covariates)]
 
     def _prior_of(self, part: Part) -> int:
-        if self.groups and part.group is None:
+        if not self._known_groups.names:
+            return self._group(None)
+        if part.group is None:
             raise DataError(
                 f"this model has a prior for each of the groups {quoted(self.groups)}, so the "
                 'answers need a column "group", or Responses(frame, group=...)'
             )
-        return self._group(part.group if self.groups else None)
+        return self._group(part.group)
 
     def bind(self, responses: Responses, run: Run) -> Any:
         """A `_core.Data`, or what stands for it on a cluster."""
         if isinstance(responses, Distributed):
-            return responses._bound(self)
-        sizes = dict(zip(responses.levels, responses.sizes, strict=True))
+            return responses.bound(self)
         # An answer beyond the model's categories can be traced to a person only in the parts.
-        is_wider = any(sizes.get(item, 0) > n for item, n in self.core.items())
-        parts = responses.parts if is_wider else responses.patterns
-        return _core.Data(self.core, [(self._prior_of(part), part.core) for part in parts], run)
+        is_wider = responses.has_dont_know and not any(
+            own.has_dont_know for own in self.codebooks.kinds
+        )
+        if is_wider or self.covariates:
+            placed = self.placed(responses)
+        else:
+            placed = [(self._prior_of(part), part) for part in responses.patterns]
+        return _core.Data(self.core, [(prior, part.core) for prior, part in placed], run)
 
     def trade_offs(self, constraints: str, run: Run) -> set[int]:
         try:
@@ -189,16 +267,17 @@ class StaticModel(Model):
     def expectations(
         self, responses: Responses | Frame, outputs: list[Output], threads: int | None
     ) -> Floats:
-        responses = self.read(responses, threads)
+        responses = self.read_new(responses, threads)
+        model = self.with_unseen(responses)
         if isinstance(responses, Distributed):
-            return responses.expectations(self, outputs)
+            return responses.expectations(model, outputs)
         if responses.source is not None:
             pieces = responses.pieces()
-            return np.concatenate([self.expectations(one, outputs, threads) for one in pieces])
+            return np.concatenate([model.expectations(one, outputs, threads) for one in pieces])
         matrix = np.empty((responses.n_people, len(outputs)))
-        for group, part in self.placed(responses):
+        for group, part in model.placed(responses):
             own = matrix if part.rows is None else np.empty((len(part.rows), len(outputs)))
-            self.core.expectations(part.core, group, outputs, own, run(threads))
+            model.core.expectations(part.core, group, outputs, own, run(threads))
             if part.rows is not None:
                 matrix[part.rows] = own
         return matrix
@@ -208,11 +287,18 @@ class StaticModel(Model):
 
         For a skill with several levels, this is its expected level from 0 to 1.
         """
-        return self.expectations(responses, self.core.mastery_outputs(), threads)
+        mastery = self.expectations(responses, self.core.mastery_outputs(), threads)
+        if self.best_first:
+            mastery[:, self.best_first] = 1 - mastery[:, self.best_first]
+        return mastery
 
     def predict(self, responses: Responses | Frame, *, threads: int | None = None) -> Floats:
         """The chance that each person's next answer to each item is fully right."""
-        return self.expectations(responses, self.core.success_outputs(), threads)
+        outputs = self.core.success_outputs()
+        for at, (item, own) in enumerate(self.codebooks.items()) if self.unordered else ():
+            if own.is_best_first:
+                outputs[at] = self.core.chance_outputs(item)[0]
+        return self.expectations(responses, outputs, threads)
 
     def _state_column(self, levels: np.ndarray[tuple[int, ...], np.dtype[np.uint8]]) -> pl.Series:
         """For each row of levels, the variables above their lowest, as `name` or `name=level`."""
@@ -225,6 +311,8 @@ class StaticModel(Model):
         starts = np.cumsum([0] + [len(own) for own in names[:-1]], dtype=np.uint32)
         labels = pl.Series([label for own in names for label in own])
         held = levels > 0
+        for at in self.best_first:
+            held[:, at] = levels[:, at] < len(names[at]) - 1
         ends = np.cumsum(held.sum(axis=1))
         flat = labels.gather((starts + levels)[held]).implode()
         spans = pl.DataFrame({"start": np.concatenate([[0], ends])[:-1], "end": ends})
@@ -244,11 +332,12 @@ class StaticModel(Model):
         self, responses: Responses | Frame, threads: int | None
     ) -> Iterator[pl.DataFrame]:
         """The rows of `score`, in batches."""
-        responses = self.read(responses, threads)
+        responses = self.read_new(responses, threads)
+        model = self.with_unseen(responses)
         if isinstance(responses, Distributed):
-            return responses.score_batches(self)
+            return responses.score_batches(model)
         pieces = (one for one in responses.pieces() if one.n_people or one is responses)
-        return (self._score(one, threads) for one in pieces)
+        return (model._score(one, threads) for one in pieces)
 
     def _score(self, responses: Responses, threads: int | None) -> pl.DataFrame:
         frames, rows = [], []
@@ -306,8 +395,8 @@ class StaticModel(Model):
         answers, levels = self.core.simulate(whole("n", n), self._group(group), seed, run(threads))
         frame = pl.DataFrame(
             [
-                _as_given(item, own, column)
-                for (item, own), column in zip(self.levels.items(), answers, strict=True)
+                pl.Series(item, own.values(column))
+                for (item, own), column in zip(self.codebooks.items(), answers, strict=True)
             ]
         )
         return (
@@ -315,15 +404,3 @@ class StaticModel(Model):
             if states
             else frame
         )
-
-
-def _as_given(
-    item: str, levels: tuple[str, ...], positions: np.ndarray[tuple[int, ...], np.dtype[np.int8]]
-) -> pl.Series:
-    """Levels that are numbers, such as 1 to 5, come back as those numbers."""
-    numbers = level_numbers(levels)
-    return (
-        pl.Series(item, positions)
-        if numbers == list(range(len(levels)))
-        else pl.Series(item, numbers).gather(positions)
-    )

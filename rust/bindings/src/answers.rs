@@ -85,6 +85,26 @@ impl Responses {
         weighted.map(|own| Self(Arc::new(own))).map_err(|e| DataError::new_err(e.to_string()))
     }
 
+    fn with_covariates(
+        &self,
+        py: Python<'_>,
+        names: Vec<String>,
+        values: PyReadonlyArray1<f64>,
+        weights: Option<PyReadonlyArray1<f64>>,
+        run: Run,
+    ) -> PyResult<Self> {
+        let values = values.as_slice()?.to_vec();
+        let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        run.job(py, |_| {
+            Ok(Self(Arc::new(self.0.with_covariates(Names::new(names)?, values, weights)?)))
+        })
+    }
+
+    fn columns<'py>(&self, py: Python<'py>, run: Run) -> PyResult<Vec<Bound<'py, PyArray1<i8>>>> {
+        let columns = run.job(py, |_| self.0.columns())?;
+        Ok(columns.into_iter().map(|column| PyArray1::from_vec(py, column)).collect())
+    }
+
     fn fingerprint(&self, py: Python<'_>, items: Vec<String>, run: Run) -> PyResult<[f64; 2]> {
         run.job(py, |_| Ok(self.0.fingerprint(&Names::new(items)?)))
     }

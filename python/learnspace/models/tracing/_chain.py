@@ -12,7 +12,7 @@ from ...data.frames import Frame
 from ...data.responses import Responses
 from ...errors import DataError
 from ...runtime import Floats, run
-from ..static import StaticModel, _as_given
+from ..static import StaticModel
 from ._columns import Columns, columns_of, keys_of, log_of, read_log, renumber
 from ._model import ModelOverTime, simulation
 
@@ -76,7 +76,7 @@ class ChainModel(ModelOverTime):
         return mastery
 
     def read(self, responses: Responses | Frame, threads: int | None) -> Responses:
-        log = read_log(responses, threads, levels=self.slice.levels)
+        log = read_log(responses, threads, levels=self.slice.codebooks)
         return self.slice.read(log, threads)
 
     def _columns(self, responses: Responses) -> Columns:
@@ -145,8 +145,8 @@ class ChainModel(ModelOverTime):
             item = shuffled.ravel()[kept]
         answers, truth = self.core.simulate(log._replace(item=item), seed)
         correct = np.zeros(len(item), dtype=np.int64)
-        for at, levels in enumerate(self.slice.levels.values()):
-            correct[item == at] = _as_given("", levels, answers[item == at]).to_numpy()
+        for at, codebook in enumerate(self.slice.codebooks.values()):
+            correct[item == at] = codebook.values(answers[item == at])
         names = pl.Series(self.items).gather(item)
         frame = pl.DataFrame(
             {"person": log.person, "order": log.order, "item": names, "correct": correct}

@@ -1,12 +1,13 @@
 """An ordered log as the columns of numbers that the core takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ...data.codebook import Codebooks
 from ...data.frames import Frame, column_names
 from ...data.log import Log, Numbers
 from ...data.names import quoted
@@ -35,7 +36,7 @@ def read_log(
     frame: Responses | Frame,
     threads: int | None,
     *,
-    levels: Mapping[str, Sequence[str]] | None = None,
+    levels: Codebooks | None = None,
     grouped: bool = False,
     extra: str | None = None,
 ) -> Responses:

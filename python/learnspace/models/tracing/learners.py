@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ...assess.assessment import DONT_KNOW, SKIPPED, Assessment
+from ...assess.assessment import Assessment
 from ...data.categories import BINARY, position_of
+from ...data.codebook import DONT_KNOW, SKIPPED
 from ...data.names import name_of, quoted
 from ...errors import DataError, ModelError
 from ...estimate.fit import Fit

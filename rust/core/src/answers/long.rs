@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use super::rows::Rows;
-use super::{Answer, Responses, check_shape, distinct, single_tallies};
+use super::{Answer, Covariates, Responses, check_shape, distinct, single_tallies};
 use crate::{Names, Result, error::fail};
 
 /// Columns with a row an answer. People and items are numbered from 0.
@@ -94,6 +94,7 @@ impl Responses {
         let mut patterns = Rows::sparse(words, ends);
         let found = distinct::find(&patterns, weights).in_row_order();
         patterns.keep(&found.firsts);
-        Ok(Self { items, tallies, patterns, weights: found.weights, people: found.ids })
+        let (weights, people, covariates) = (found.weights, found.ids, Covariates::default());
+        Ok(Self { items, tallies, patterns, weights, people, covariates })
     }
 }

@@ -4,6 +4,7 @@
 //! item's distinct tallies are numbered, and those numbers are its *symbols*. Symbol 0 is no
 //! answer, and symbol `1 + c` is category `c` given once. A pattern is a symbol for each item.
 
+mod covariates;
 mod distinct;
 mod fingerprint;
 mod long;
@@ -14,6 +15,7 @@ mod tests;
 
 use rayon::prelude::*;
 
+use covariates::Covariates;
 pub use long::Log;
 pub use rows::Answer;
 use rows::Rows;
@@ -35,6 +37,7 @@ pub struct Responses {
     weights: Vec<f64>,
     /// Each person's pattern.
     people: Vec<u32>,
+    covariates: Covariates,
 }
 
 /// No answer, and then one answer in each category.
@@ -108,7 +111,8 @@ impl Responses {
         weights: Option<&[f64]>,
     ) -> Self {
         let distinct::Distinct { firsts, weights, ids } = distinct::find(rows, weights);
-        Self { items, tallies, patterns: rows.take(&firsts), weights, people: ids }
+        let (patterns, covariates) = (rows.take(&firsts), Covariates::default());
+        Self { items, tallies, patterns, weights, people: ids, covariates }
     }
 
     /// The patterns of all `parts` with their frequencies added, and no record of who gave them.
@@ -117,14 +121,20 @@ impl Responses {
         if n_patterns > MAX_PEOPLE {
             fail!(TooLarge, "{n_patterns} patterns are more than the limit of {MAX_PEOPLE}");
         }
-        let alike = |part: &&Self| part.items == parts[0].items && part.tallies == parts[0].tallies;
+        let alike = |part: &&Self| {
+            part.items == parts[0].items
+                && part.tallies == parts[0].tallies
+                && part.covariate_names() == parts[0].covariate_names()
+        };
         let patterns: Vec<_> = parts.iter().map(|part| &part.patterns).collect();
         let Some(rows) = Rows::concat(&patterns).filter(|_| parts.iter().all(alike)) else {
             fail!(Data, "only responses with the same items and kinds of answer can be merged");
         };
         let weights = parts.iter().map(|part| part.weights()).collect::<Vec<_>>().concat();
         let Self { items, tallies, .. } = parts[0];
-        let merged = Self::reduce(items.clone(), tallies.clone(), &rows, Some(&weights));
+        let covariates = Covariates::concat(parts);
+        let merged = Self::reduce(items.clone(), tallies.clone(), &rows, Some(&weights))
+            .split(&covariates, Some(&weights));
         Ok(Self { people: Vec::new(), ..merged })
     }
 
@@ -138,7 +148,8 @@ impl Responses {
         };
         let tallies = items.iter().zip(categories).map(tallies).collect();
         let rows = self.patterns.renumber(&targets, items.len());
-        let mut selected = Self::reduce(items.clone(), tallies, &rows, Some(&self.weights));
+        let mut selected = Self::reduce(items.clone(), tallies, &rows, Some(&self.weights))
+            .split(&self.covariates, Some(&self.weights));
         selected.people = self.people.par_iter().map(|&at| selected.people[at as usize]).collect();
         selected
     }
@@ -153,6 +164,7 @@ impl Responses {
             patterns: patterns.clone(),
             weights,
             people: Vec::new(),
+            covariates: self.covariates.clone(),
         }
     }
 
@@ -164,6 +176,18 @@ impl Responses {
             sums[pattern as usize] += weight;
         }
         Ok(Self { people: self.people.clone(), ..self.reweighted(sums) })
+    }
+
+    /// What `from_columns` was given: for each item, every person's category or -1.
+    pub fn columns(&self) -> Result<Vec<Vec<i8>>> {
+        if self.has_repeats() {
+            fail!(Data, "repeated answers do not fit in one column for each item");
+        }
+        let column = |item| {
+            let category = |&pattern: &u32| self.symbol(pattern as usize, item) as i8 - 1;
+            self.people.iter().map(category).collect()
+        };
+        Ok((0..self.items.len()).into_par_iter().map(column).collect())
     }
 
     /// The items' names.
