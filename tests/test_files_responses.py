@@ -196,8 +196,9 @@ def test_a_log_may_mix_kinds_of_item(read):
     kinds = {"categories": {"essay": ["poor", "fair", "good"]}}
     log = read("person,item,correct\np,essay,Good\np,add,1.0\nq,essay,NA\n", **kinds)
     assert log.log.answers.tolist() == [2, 1, -1]
-    with pytest.raises(ls.DataError, match="row 2, column 'correct' holds '2'"):
-        read("person,item,correct\np,essay,2\n", **kinds)
+    assert read("person,item,correct\np,essay,2\n", **kinds).log.answers.tolist() == [2]
+    with pytest.raises(ls.DataError, match="row 3 holds '2'"):
+        read("person,item,correct\np,essay,2\np,add,2\n", **kinds)
 
 
 def test_workbooks(tmp_path, monkeypatch):

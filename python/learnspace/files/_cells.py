@@ -1,14 +1,16 @@
 """From cells as people type them to answers, names and numbers."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import cast
 
 import polars as pl
 
-from ..data.categories import BINARY, level_numbers
+from ..data import codebook
+from ..data.codebook import Codebook
+from ..data.names import folded
 from ..errors import DataError
 
 #: The column of a batch that holds each row's number in its file.
@@ -26,38 +28,26 @@ ERRORS = {
     "Null": "#NULL!",
     "other": "#ERROR!",
 }
-
-_MISSING = ("", "na", "n/a", "#n/a", "<na>", "n.a.", "nan", "null", "none", "missing", ".", "-")
-_RIGHT = ("1", "true", "t", "yes", "y", "correct", "right")
-_WRONG = ("0", "false", "f", "no", "n", "incorrect", "wrong")
+_WORDS = {*codebook.RIGHT, *codebook.WRONG, "hint"}
 
 
-def folded(name: str) -> str:
-    """A name without its letter case, and with one encoding of each accented letter."""
-    return unicodedata.normalize("NFKC", name).casefold()
-
-
+@lru_cache(1 << 16)
 def key(name: str) -> str:
     """What is left of a name without its case, spaces and underscores."""
     return re.sub(r"[\s_]", "", folded(name))
 
 
-def _spelling(value: object) -> str:
-    """A cell in lower case, and a whole number without its decimals."""
-    text = folded(str(value)).strip()
-    return re.sub(r"^([+-]?\d+)([.,]0+)?(e\+?0+)?$", r"\1", text)
-
-
 def is_plain_answer(cell: str) -> bool:
     """Whether a cell is 0, 1, a truth value or missing."""
-    return _spelling(cell) in ("0", "1", "true", "false", "na", "nan", "")
+    is_padded = re.match(r"0\d", cell)
+    return not is_padded and codebook.spelling(cell) in ("0", "1", "true", "false", "na", "nan", "")
 
 
 def refuse(column: pl.Series, rows: pl.Series, bad: pl.Series, expected: str) -> None:
     """Raises an error that names the file's first row where `bad` holds, if there is one."""
     if bad.any():
         at = bad.arg_true()[0]
-        held = "nothing" if column[at] is None else f"{column[at]!r:.80}"
+        held = "nothing" if column[at] is None else f"{str(column[at])!r:.80}"
         raise DataError(f"row {rows[at]}, column {column.name!r} holds {held}; expected {expected}")
 
 
@@ -89,9 +79,14 @@ def refuse_near_twins(items: Iterable[str]) -> None:
             )
 
 
-def is_blank(column: pl.Series) -> pl.Series:
-    """Where a column has one of the usual spellings of a missing value."""
-    return column.cast(pl.String).str.to_lowercase().is_in(_MISSING).fill_null(True)
+def without_blanks(column: pl.Series) -> pl.Series:
+    """Nulls for the usual spellings of a missing value."""
+    if column.dtype != pl.String:
+        return column
+    cells = column.alias("")
+    return cells.replace(
+        [one for one in cells.unique() if one and one.lower() in codebook.MISSING], None
+    )
 
 
 def numbers(column: pl.Series, rows: pl.Series, decimal: str | None, separator: str) -> pl.Series:
@@ -157,46 +152,61 @@ class Coding:
         hint: str = "",
         allow_missing: bool = True,
     ) -> None:
-        self._codes = {_spelling(code): meaning for code, meaning in (codes or {}).items()}
-        self._codes |= {_spelling(code): None for code in missing}
+        self._codes = {codebook.spelling(code): meaning for code, meaning in (codes or {}).items()}
+        self._codes |= {codebook.spelling(code): None for code in missing}
         if dont_know is not None:
-            self._codes[_spelling(dont_know)] = DONT_KNOW
+            self._codes[codebook.spelling(dont_know)] = DONT_KNOW
         self._hint, self._allow_missing = hint, allow_missing
 
-    def _level(self, value: object, levels: Sequence[str]) -> str | None:
-        """Raises `KeyError` for a cell of unknown meaning."""
-        value = self._codes.get(_spelling(value), value)
-        if value is None or value == DONT_KNOW or value in levels:
-            return None if value is None else str(value)
-        known: dict[str, str | None] = dict.fromkeys(_MISSING)
-        if tuple(levels) == BINARY:
-            known |= dict.fromkeys(_WRONG, "0") | dict.fromkeys(_RIGHT, "1")
-        known |= {_spelling(level): level for level in levels}
-        return known[_spelling(value)]
+    def _level(self, text: str, books: Sequence[Codebook]) -> str | None:
+        """A level's name or number. Raises `KeyError` for a cell of unknown meaning."""
+        meaning = self._codes.get(codebook.spelling(text), text)
+        if meaning is None or meaning == DONT_KNOW:
+            return None if meaning is None else DONT_KNOW
+        text = str(meaning)
+        if any(text in book.levels for book in books):
+            return text
+        # In a log of several kinds of item, only the item's own codebook knows what a number means.
+        if any(codebook.spelling(text) in map(str, book.numbers) for book in books[1:]):
+            return codebook.spelling(text)
+        for book in books[:-1]:
+            with suppress(KeyError):
+                return book.spelled(text)
+        return books[-1].spelled(text)
 
-    def answers(
-        self, column: pl.Series, rows: pl.Series, levels: Sequence[str] = BINARY
-    ) -> pl.Series:
-        """The column as levels: numbers if the levels are numbers, and otherwise an enum."""
+    def answers(self, column: pl.Series, rows: pl.Series, *books: Codebook) -> pl.Series:
+        """The column as levels: numbers if the levels are, truth values for words, or an enum."""
         # Polars takes a name such as "^a$" for a pattern.
         cells = column.alias("")
         if cells.dtype.is_nested():
             refuse(column, rows, cells.is_not_null(), "one answer")
-        own = level_numbers(levels)
-        is_numbered = list(map(str, own)) == list(levels) and DONT_KNOW not in self._codes.values()
-        kind = _smallest(*own) if is_numbered else pl.Enum([*levels, DONT_KNOW])
+        levels = list(dict.fromkeys(level for book in books for level in book.levels))
+        own = list(dict.fromkeys(number for book in books for number in book.numbers))
+        is_numbered = list(map(str, own)) == levels and DONT_KNOW not in self._codes.values()
         plain = _among(cells, own) if is_numbered and not self._codes else None
         if plain is not None and (self._allow_missing or not plain.has_nulls()):
-            return plain.cast(kind).alias(column.name)
-        text, meanings = cells.cast(pl.String), {}
+            return (
+                column
+                if cells.dtype == pl.Boolean
+                else plain.cast(_smallest(*own)).alias(column.name)
+            )
+        cells, meanings = cells if cells.dtype.is_integer() else cells.cast(pl.String), []
         allowed = [*levels, "a missing value"] if self._allow_missing else levels
         expected = f"{', '.join(allowed[:-1])} or {allowed[-1]}{self._hint}"
-        for value in text.drop_nulls().unique(maintain_order=True):
+        for value in (distinct := cells.drop_nulls().unique(maintain_order=True)):
             try:
-                meanings[value] = self._level(value, levels)
+                meanings.append(self._level(str(value), books))
             except KeyError:
-                refuse(column, rows, text == value, expected)
-        answers = text.replace_strict(meanings, default=None, return_dtype=pl.String)
+                refuse(column, rows, cells == value, expected)
+        names = dict.fromkeys([*levels, *map(str, own), DONT_KNOW])
+        meant = pl.Series(meanings, dtype=pl.String).cast(
+            _smallest(*own) if is_numbered else pl.Enum([*names])
+        )
+        # A graded model reads "correct" as full credit, and 1 as its second level.
+        answered = {codebook.spelling(value) for value in distinct.filter(meant.is_not_null())}
+        if is_numbered and own == [0, 1] and answered and answered <= _WORDS:
+            meant = meant.cast(pl.Boolean)
+        answers = cells.replace_strict(distinct, meant, default=None, return_dtype=meant.dtype)
         if not self._allow_missing:
             refuse(column, rows, answers.is_null(), expected)
-        return answers.cast(kind).alias(column.name)
+        return answers.alias(column.name)

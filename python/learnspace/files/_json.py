@@ -7,7 +7,7 @@ from typing import Any
 from ..data.names import check_distinct, quoted
 from ..errors import DataError, TooLargeError
 from ..models.storage import write_text
-from ._text import MAX_COLUMNS, check_size, read_text
+from .opening import MAX_COLUMNS, check_size, read_text
 
 #: The most sets times items that a file may stand for.
 MAX_CELLS = 1 << 28

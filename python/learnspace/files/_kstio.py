@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..data.names import check_distinct, names_of
 from ..errors import DataError
 from ._cells import refuse
-from ._text import MAX_COLUMNS, check_size
+from .opening import MAX_COLUMNS, check_size
 
 Digits = NDArray[np.uint8]
 _KINDS = ("space", "structure", "data", "basis", "relation")

@@ -1,13 +1,16 @@
 """The columns of the logs that the field publishes."""
 
+import re
 from dataclasses import dataclass
 
+from ..data.names import quoted
+from ..errors import DataError
 from ._table import Table
 
 
 @dataclass(frozen=True)
 class Known:
-    """A kind of log. Of several names for the order or the skill, the first present is used."""
+    """A kind of log. Of several names for a column, the first that is present is used."""
 
     person: str
     #: The columns that together name an item.
@@ -16,13 +19,26 @@ class Known:
     order: tuple[str, ...] = ()
     skill: tuple[str, ...] = ()
     instance: tuple[str, ...] = ()
+    time: tuple[str, ...] = ("time",)
     #: What stands between several skills in one cell.
     joiner: str | None = None
+    #: That of the published file. A header is no evidence of it, so it needs `format=`.
     encoding: str | None = None
     #: Whether the order is an answer's own identifier, so that a repeated row is the same answer.
     has_copies: bool = False
     #: The outcomes other than "incorrect" that count as wrong.
     wrong: tuple[str, ...] = ()
+
+    def skill_in(self, table: Table) -> str | None:
+        """The column of skills. A tutor's skill model may have any name."""
+        if (found := table.find(*self.skill)) or self.joiner != "~~":
+            return found
+        models = [name for name in table.columns if re.fullmatch(r"(?i)KC ?\(.+\)", name)]
+        # DataShop adds these two to every data set.
+        own = [name for name in models if not name.endswith(("(Single-KC)", "(Unique-step)"))]
+        if len(own) > 1:
+            raise DataError(f"there are the skill models {quoted(own)}; choose one with skill=")
+        return own[0] if own else None
 
 
 def _tutor(correct: str) -> Known:
@@ -32,9 +48,15 @@ def _tutor(correct: str) -> Known:
         correct,
         ("First Transaction Time", "Row"),
         ("KC(Default)", "KC(SubSkills)"),
+        instance=("Problem View",),
+        time=("First Transaction Time",),
         joiner="~~",
         wrong=("hint",),
     )
+
+
+def _timed(person: str, item: str, time: str, skill: str) -> Known:
+    return Known(person, (item,), "correct", (time,), (skill,), time=(time,))
 
 
 PLAIN = Known("person", ("item",), "correct", ("order",), ("skill",), ("instance",))
@@ -49,12 +71,12 @@ LOGS = {
         encoding="latin-1",
         has_copies=True,
     ),
-    "assistments2012": Known("user_id", ("problem_id",), "correct", ("start_time",), ("skill_id",)),
+    "assistments2012": _timed("user_id", "problem_id", "start_time", "skill_id"),
     "assistments2015": Known("user_id", ("sequence_id",), "correct", ("log_id",)),
-    "assistments2017": Known("studentId", ("problemId",), "correct", ("startTime",), ("skill",)),
+    "assistments2017": _timed("studentId", "problemId", "startTime", "skill"),
     "cognitive_tutor": _tutor("Correct First Attempt"),
     "datashop": _tutor("First Attempt"),
-    "irw": Known("id", ("item",), "resp"),
+    "irw": Known("id", ("item",), "resp", time=("date",)),
 }
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from ..data.names import quoted
 from ..errors import DataError
 from ._cells import ERRORS
-from ._text import MAX_LOADED_BYTES, check_size
+from .opening import MAX_LOADED_BYTES, check_size
 
 if TYPE_CHECKING:
     from fastexcel import ExcelSheet

@@ -11,31 +11,22 @@ from ..models.network import Network
 from ..models.storage import write_text
 from ..network import nodes, rules
 from . import _bif, _hugin
-from ._text import FilePath, check_size, naming, read_text
-from ._tokens import MAX_ROWS
+from ._parts import MAX_ROWS
+from .opening import FilePath, check_size, naming, path_of, read_text
 
 _FORMATS = {"bif": _bif, "net": _hugin}
 _WORD = "[A-Za-z_][A-Za-z0-9_]*"
 #: What a level may be called. NET quotes its levels, and BIF does not.
 _LEVELS = {_bif: rf"{_WORD}|[0-9]+", _hugin: r'[^"\\\x00-\x1f]+'}
 _KEYWORDS = {
-    _bif: (
-        "network",
-        "variable",
-        "probability",
-        "property",
-        "type",
-        "discrete",
-        "default",
-        "table",
-    ),
-    _hugin: ("net", "node", "potential", "states", "data", "discrete"),
+    _bif: "network|variable|probability|property|type|discrete|default|table",
+    _hugin: "net|node|potential|states|data|discrete",
 }
 
 
-def _format(path: FilePath, format: str | None) -> ModuleType:
-    name = format or Path(path).suffix.lower()[1:]
-    if name not in _FORMATS:
+def _format(path: Path, format: str | None) -> ModuleType:
+    name = path.suffix.lower()[1:] if format is None else format
+    if name not in tuple(_FORMATS):
         raise DataError(f'{path}: expected a .bif or .net file, or format="bif" or "net"')
     return _FORMATS[name]
 
@@ -49,6 +40,8 @@ def read_network(
 ) -> Network:
     """A network from a BIF or Hugin NET file. Its levels are mere names, in the file's order.
 
+    A variable with one state says nothing, and is left out.
+
     Args:
         path: The file.
         tasks: The variables that are observed, which a file does not say. The others are skills.
@@ -56,26 +49,28 @@ def read_network(
         format: `"bif"` or `"net"`, if the file's name ends otherwise.
         encoding: That of a text which is not UTF-8.
     """
-    parse = _format(path, format).parse
-    with naming(path):
-        parts = parse(read_text(Path(path), encoding))
+    file, asked = path_of(path), None if tasks is None else set(names_of(tasks, "tasks"))
+    parse = _format(file, format).parse
+    with naming(file):
+        parts = parse(read_text(file, encoding, errors="replace"))
         if absent := [name for name in parts.levels if name not in parts.tables]:
             raise DataError(f"there is no table for {quoted(absent)}; is the file cut short?")
-        if not parts.levels:
-            raise DataError("there are no variables")
-        with_parents = {name for name, parents in parts.parents.items() if parents}
-        leaves = with_parents.difference(*parts.parents.values())
-        observed = leaves if tasks is None else set(names_of(tasks, "tasks"))
-        if unknown := sorted(observed - parts.levels.keys()):
-            raise ModelError(f"the tasks {quoted(unknown)} are not among {quoted(parts.levels)}")
+        levels = {name: own for name, own in parts.levels.items() if len(own) > 1}
+        if not levels:
+            raise DataError("there is no variable with two or more states")
+        parents = {name: [one for one in parts.parents[name] if one in levels] for name in levels}
+        leaves = {name for name in levels if parents[name]}.difference(*parents.values())
+        observed = leaves if asked is None else asked
+        if unknown := sorted(observed - levels.keys()):
+            raise ModelError(f"the tasks {quoted(unknown)} are not among {quoted(levels)}")
         return Network(
             (nodes.task if name in observed else nodes.skill)(
                 name,
-                rules.table(*parts.parents[name], probabilities=parts.tables[name]),
-                levels,
+                rules.table(*parents[name], probabilities=parts.tables[name]),
+                own,
                 ordered=False,
             )
-            for name, levels in parts.levels.items()
+            for name, own in levels.items()
         )
 
 
@@ -92,17 +87,16 @@ def write_network(
     """
     if not isinstance(network, Network):
         raise ModelError(f"expected a Network, such as fit.model, got {type(network).__name__}")
-    form, families = _format(path, format), {}
+    form, families = _format(path_of(path), format), {}
     for name, levels in network.variables.items():
-        if not re.fullmatch(_WORD, name) or name in _KEYWORDS[form]:
+        if not re.fullmatch(_WORD, name) or re.fullmatch(_KEYWORDS[form], name):
             raise ModelError(
                 f"this format cannot hold the name {name!r}: it takes letters, digits and "
                 "underscores, with no digit first, and none of its own keywords"
             )
         for level in levels:
-            if not re.fullmatch(_LEVELS[form], level) or (
-                form is _bif and level in _KEYWORDS[form]
-            ):
+            is_keyword = form is _bif and re.fullmatch(_KEYWORDS[form], level)
+            if is_keyword or not re.fullmatch(_LEVELS[form], level):
                 raise ModelError(
                     f"this format cannot hold the level {level!r} of {name!r}: BIF takes plain "
                     "words and whole numbers, and NET any line without quotes or backslashes"

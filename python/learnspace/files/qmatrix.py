@@ -2,20 +2,19 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ..data.categories import indicators, read_skill_map
-from ..data.frames import Frame, labels_of, to_frame
+from ..data.categories import read_skill_map
+from ..data.frames import Frame
 from ..data.names import check_distinct, names_of, quoted
 from ..errors import DataError
 from . import _json, _kstio, _matrix
 from ._cells import is_plain_answer, key
 from ._table import Dialect, Table
-from ._text import FilePath, check_size, naming
+from .opening import FilePath, check_size, naming, path_of
 
 #: The items of the rows, if the file names them, the skills, and the cells.
 _Parts = tuple[list[str] | None, list[str], _kstio.Digits]
@@ -54,9 +53,9 @@ def _from_warehouse(table: Table, skills: list[str]) -> _Parts:
 
 def _from_table(table: Table) -> _Parts:
     columns = table.columns
-    if table.find("resp") and (skills := [n for n in columns if re.fullmatch(r"qmatrix_*\d+", n)]):
+    if table.find("resp") and (skills := [n for n in columns if re.fullmatch("qmatrix.+", key(n))]):
         return _from_warehouse(table, skills)
-    frame = table.read()
+    frame = table.read(columns)
 
     def names_items(column: str) -> bool:
         cells = frame[column].cast(pl.String).drop_nulls()
@@ -111,12 +110,13 @@ def read_qmatrix(
         separator: The character between cells, if the one found is wrong.
         sheet: The sheet to read, if several hold data.
     """
-    file = Path(path)
+    file, dialect = path_of(path), Dialect(encoding, separator, sheet)
+    dialect.check([file])
     with naming(file):
         if file.suffix.lower() == ".json":
             labels, skills, matrix = _from_json(_json.read(file, encoding))
         else:
-            labels, skills, matrix = _from_table(Table(file, Dialect(encoding, separator, sheet)))
+            labels, skills, matrix = _from_table(Table(file, dialect))
         names = _row_names(labels, skills, None if items is None else names_of(items), len(matrix))
         check_distinct(["item", *skills])
         columns = dict(zip(skills, matrix.astype(np.int8).T, strict=True))
@@ -127,17 +127,17 @@ def read_qmatrix(
 
 def write_qmatrix(qmatrix: Frame, path: FilePath) -> None:
     """Writes a Q-matrix atomically, as CSV or as the `.json` skill map of `knowledgespaces`."""
-    frame, file = to_frame(qmatrix), Path(path)
-    skills, rows = read_skill_map(frame)
+    file, (skills, rows) = path_of(path), read_skill_map(qmatrix)
     if file.suffix.lower() == ".json":
         if several := [item for item, own in rows.items() if len(own) > 1]:
             raise DataError(f"a skill map has no place for the several rows of {quoted(several)}")
         mapping = {item: own[0] for item, own in rows.items()}
         return _json.write(file, {"items": list(rows), "skills": skills, "mapping": mapping})
+    each = [(item, set(row)) for item, own in rows.items() for row in own]
     _matrix.write_csv(
         file,
-        {"item": labels_of(frame.to_series(0))},
+        {"item": pl.Series([item for item, _ in each], dtype=pl.String)},
         skills,
-        indicators(frame[:, 1:]).astype(np.uint8),
+        np.array([[skill in row for skill in skills] for _, row in each], np.uint8),
         lambda draft: read_skill_map(read_qmatrix(draft)) == (skills, rows),
     )

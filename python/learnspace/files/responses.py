@@ -1,39 +1,42 @@
 """Reads answers from files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import polars as pl
 
-from ..data.frames import Frame
+from ..data.codebook import Categories, codebooks_of
+from ..data.frames import Frame, joined
 from ..data.names import names_of, quoted
-from ..data.responses import Categories, Responses, levels_of
+from ..data.people import column_list
+from ..data.responses import Responses
 from ..errors import DataError
 from . import _cells, _kstio
-from ._answers import Long, Request, Wide
+from ._answers import Files, Long, Request, Wide
 from ._cells import ROW
+from ._delimited import head_of
 from ._logs import LOGS, PLAIN, recognise
-from ._table import Dialect, Table, head_of, is_text, paths_of
-from ._text import FilePath, naming, read_text
+from ._table import Dialect, Table, is_text
+from .opening import FilePath, check_type, naming, paths_of, read_text
 
 FORMATS = ("wide", "long", "kstio", "pks", *LOGS)
-ROLES = ("person", "weight", "group", "item", "correct", "order", "instance", "skill")
+_OF_PEOPLE = ("person", "weight", "group", "sampling_weight")
+_OF_LOGS = ("item", "correct", "order", "instance", "skill", "time")
+_LISTS = ("covariates", "replicate_weights", "keep")
 _ZEROS = ". A spreadsheet drops a pattern's leading zeros unless the column is text"
 
 
 def _from_digits(
     digits: _kstio.Digits, rows: pl.Series, names: list[str], request: Request
 ) -> pl.DataFrame:
-    coding, levels = request.wide_coding(), levels_of(names, request.categories)
+    coding, books = request.wide_coding(), codebooks_of(request.categories).of(names)
     columns = (
         pl.Series(name, column).cast(pl.String)
         for name, column in zip(names, digits.T, strict=True)
     )
-    return pl.DataFrame([coding.answers(column, rows, levels[column.name]) for column in columns])
+    return pl.DataFrame([coding.answers(column, rows, books[column.name]) for column in columns])
 
 
 def _read_kstio(path: Path, request: Request) -> pl.DataFrame:
@@ -58,7 +61,7 @@ def _read_patterns(path: Path, request: Request) -> pl.DataFrame:
             )
         pattern = table.find("pattern") or next(n for n in table.columns[-2:] if n != count)
         count = count or next(name for name in reversed(table.columns) if name != pattern)
-        frame = table.read()
+        frame = joined(table.batches([pattern, count]))
         patterns, rows = frame[pattern], frame[ROW]
         if patterns.dtype != pl.String:
             raise DataError(f"the patterns are stored as {patterns.dtype}, not as text{_ZEROS}")
@@ -77,42 +80,52 @@ def _is_patterns(table: Table) -> bool:
     return table.columns == ["", "x"] or (len(named) == 2 and table.find("pattern") is not None)
 
 
+def _refuse_unused(request: Request, used: Collection[str], what: str) -> None:
+    optional = ("where", "drop_duplicates", "date_format")
+    given = (name for name in optional if getattr(request, name) is not None)
+    if unused := [name for name in (*request.roles, *request.lists, *given) if name not in used]:
+        raise DataError(f"{unused[0]}= does not apply to {what}")
+
+
 def open_answers(
     paths: list[Path], format: str | None, request: Request
 ) -> tuple[Frame, dict[str, Any]]:
     """Clean answers, and the arguments of `Responses` or, with `item`, of `Responses.from_long`."""
     if format not in (None, *FORMATS):
         raise DataError(f"format must be one of {quoted(FORMATS, 20)}, got {format!r}")
-    first, options = paths[0], request.options()
+    request.dialect.check(paths)
+    first, options, known = paths[0], request.options(), LOGS.get(format or "")
+    if known and request.dialect.encoding is None:
+        request = replace(request, dialect=replace(request.dialect, encoding=known.encoding))
     with naming(first):
         if format is None and is_text(first):
             format = "kstio" if _kstio.is_kstio(head_of(first, request.dialect.encoding)) else None
         if format != "kstio":
             table = Table(first, request.dialect)
-            known = LOGS.get(format or "") or (None if format else recognise(table))
-            if known or format == "long" or request.roles.keys() & set(ROLES[3:]):
-                long = Long(table, paths[1:], request, known or PLAIN)
-                return long.checked(), options | long.roles
+            known = known if format else recognise(table)
+            if known or format == "long" or (not format and request.roles.keys() & set(_OF_LOGS)):
+                long = Long(table, paths, request, known or PLAIN, format is not None)
+                return long.checked(), options | long.roles | {"date_format": request.date_format}
             if format == "wide" or not (format == "pks" or _is_patterns(table)):
-                wide = Wide(table, paths[1:], request)
+                _refuse_unused(request, (*_OF_PEOPLE, *_LISTS[:2], "where"), "a wide table")
+                wide = Wide(table, paths, request)
                 return wide, options | wide.roles | {"items": wide.items}
-        if request.where is not None or request.roles.keys() - (
-            {"weight"} if format != "kstio" else set()
-        ):
-            raise DataError("rows of digits have no columns to name or to choose rows by")
-    frames = [
-        (_read_kstio if format == "kstio" else _read_patterns)(path, request) for path in paths
-    ]
-    if odd := np.flatnonzero([frame.columns != frames[0].columns for frame in frames]).tolist():
-        raise DataError(f"{paths[odd[0]]} and {first} differ in their number of items")
-    frame = pl.concat(frames, how="vertical_relaxed")
-    return frame, options | {"weight": ROW if ROW in frame else None}
+        _refuse_unused(request, () if format == "kstio" else ["weight"], "rows of digits")
+    read = _read_kstio if format == "kstio" else _read_patterns
+    frames = [read(path, request) for path in paths]
+    for path, frame in zip(paths, frames, strict=True):
+        if frame.columns != frames[0].columns:
+            raise DataError(f"{path} and {first} differ in their number of items")
+    return joined(frames), options | {"weight": ROW if ROW in frames[0] else None}
 
 
 def request_of(items: Iterable[object] | None, options: Mapping[str, Any]) -> Request:
     """Sorts the keyword arguments of `read_responses`, other than `format` and `threads`."""
     given = {name: value for name, value in options.items() if value is not None}
-    roles = {role: given.pop(role) for role in ROLES if role in given}
+    roles = {role: given.pop(role) for role in (*_OF_PEOPLE, *_OF_LOGS) if role in given}
+    for role, name in roles.items():
+        check_type(role, name, str, "a column's name")
+    lists = {role: own for role in _LISTS if (own := column_list(role, given.pop(role, None)))}
     missing = given.get("missing", ())
     is_several = isinstance(missing, Iterable) and not isinstance(missing, str)
     given["missing"] = list(missing) if is_several else [missing]
@@ -120,28 +133,15 @@ def request_of(items: Iterable[object] | None, options: Mapping[str, Any]) -> Re
     dialect = Dialect(**saved, missing=tuple(map(str, given["missing"])))
     if given.get("decimal", ".") not in (".", ","):
         raise DataError(f'decimal must be "." or ",", got {given["decimal"]!r}')
-    if "where" in given and not isinstance(given["where"], pl.Expr):
-        raise DataError(f'where must be like pl.col("wave") == "1", got {given["where"]!r}')
-    return Request(None if items is None else names_of(items), roles, dialect=dialect, **given)
-
-
-def _read(
-    paths: list[Path],
-    format: str | None,
-    request: Request,
-    threads: int | None,
-    items: list[str] | None,
-) -> Responses:
-    with naming(paths[0] if len(paths) == 1 else None):
-        source, options = open_answers(paths, format, replace(request, items=items))
-        if "item" not in options:
-            responses = Responses(source, **options, threads=threads)
-        else:
-            responses = Responses.from_long(source, **options, threads=threads)
-            _cells.refuse_near_twins(responses.items if items is None else ())
-    if items is None:
-        responses._reread = partial(_read, paths, format, request, threads)
-    return responses
+    check_type("where", given.get("where"), pl.Expr, 'like pl.col("wave") == "1"')
+    check_type("codes", given.get("codes"), Mapping, "like {2: 1}")
+    check_type("categories", given.get("categories"), Mapping, 'like {"essay": 3}')
+    check_type("date_format", given.get("date_format"), str, 'like "%d/%m/%Y"')
+    check_type("drop_duplicates", given.get("drop_duplicates"), bool, "True or False")
+    if unknown := given.keys() - Request.__dataclass_fields__:
+        raise DataError(f"read_responses has no argument {quoted(sorted(unknown))}")
+    names = None if items is None else names_of(items)
+    return Request(names, roles, lists, dialect=dialect, **given)
 
 
 def read_responses(
@@ -155,7 +155,12 @@ def read_responses(
     order: str | None = None,
     instance: str | None = None,
     skill: str | None = None,
+    time: str | None = None,
     group: str | None = None,
+    covariates: Iterable[str] = (),
+    sampling_weight: str | None = None,
+    replicate_weights: Iterable[str] = (),
+    keep: Iterable[str] = (),
     format: str | None = None,
     categories: Categories | None = None,
     codes: Mapping[Any, Any] | None = None,
@@ -188,7 +193,7 @@ def read_responses(
         drop_duplicates: Whether copies of a row in an ordered log count once, with a warning.
             By default they are an error, except in ASSISTments 2009.
         decimal: The decimal mark, for weights or orders such as 1,234.
-        date_format: The format of the order column, for dates such as 01/02/2024.
+        date_format: The format of the order or time, for dates such as 01/02/2024.
         encoding: That of a text which is not UTF-8.
         separator: The character between cells, if the one found is wrong.
         sheet: The sheet to read, if several hold data.
@@ -198,5 +203,16 @@ def read_responses(
     options = dict(locals())
     for name in ("path", "items", "format", "threads"):
         del options[name]
-    request = request_of(items, options)
-    return _read(paths_of(path), format, request, threads, request.items)
+    request, paths = request_of(items, options), paths_of(path)
+    with naming(paths[0] if len(paths) == 1 else None):
+        source, options = open_answers(paths, format, request)
+        make: Callable[..., Responses] = Responses.from_long if "item" in options else Responses
+        try:
+            responses = make(source, **options, threads=threads)
+        except DataError as error:
+            if error.rows and isinstance(source, Files):
+                raise source.in_files(error) from None
+            raise
+        _cells.refuse_near_twins(responses.items if responses.is_log and items is None else ())
+    responses.is_from_file = items is None
+    return responses

@@ -14,7 +14,7 @@ from ..estimate.fit import Fit
 from ..models.static import StaticModel
 from ..models.storage import replacing
 from ._table import ARROW, PARQUET
-from ._text import FilePath, refuse_formulas
+from .opening import FilePath, path_of, refuse_formulas
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
@@ -44,7 +44,7 @@ def write_scores(
         path: A Parquet, Arrow, CSV or TSV file. In the last two, a state is a JSON list.
         threads: The number of threads.
     """
-    ending, endings = Path(path).suffix.lower(), (*PARQUET, *ARROW, *_SEPARATORS)
+    ending, endings = path_of(path).suffix.lower(), (*PARQUET, *ARROW, *_SEPARATORS)
     if ending not in endings:
         raise DataError(f"{path}: the name must end in one of {quoted(endings)}")
     scorer = model.predictive if isinstance(model, Fit) else model

@@ -13,7 +13,7 @@ from ..data.structure import Structure
 from ..errors import ModelError
 from ..models.storage import write_text
 from . import _json, _kstio, _matrix
-from ._text import FilePath
+from .opening import FilePath, check_type, path_of
 from .structures import Kind, check_kind, read_structure
 
 #: The kinds that each format holds.
@@ -65,7 +65,7 @@ def _as_json(structure: Structure, kind: str) -> dict[str, Any]:
     if kind == "states":
         return {
             "domain": items,
-            "states": [list(compress(items, row)) for row in structure.states()],
+            "states": [list(compress(items, row)) for row in structure.states().tolist()],
         }
     atoms = _atoms(structure, kind)
     if kind == "relation":
@@ -93,7 +93,7 @@ def _write_csv(structure: Structure, path: Path, kind: Kind, plain: bool) -> Non
     if kind == "clauses" or (kind == "relation" and not plain):
         leading = {"Item" if kind == "clauses" else "": pl.Series(labels)}
     elif kind == "states" and not plain:
-        numbers = pl.int_range(len(rows), eager=True)
+        numbers = pl.Series(np.arange(len(rows)))
         leading = {"state_size": pl.Series(rows.sum(axis=1)), "state_id": numbers}
     _matrix.write_csv(path, leading, structure.items, rows, reads_back)
 
@@ -117,9 +117,14 @@ def write_structure(
         drop_names: Allows a format without names. Its digits follow `structure.items`.
     """
     check_kind(kind)
-    file, ending = Path(path), Path(path).suffix.lower()[1:]
+    if not isinstance(structure, Structure):
+        raise ModelError(f"structure must be a Structure, got {type(structure).__name__}")
+    if format not in (None, *_KINDS):
+        raise ModelError(f"format must be one of {quoted(_KINDS)}, got {format!r}")
+    check_type("drop_names", drop_names, bool, "True or False")
+    file, ending = path_of(path), path_of(path).suffix.lower()[1:]
     form = format or (ending if ending in _KINDS else "srbt")
-    if kind not in _KINDS.get(form, ()):
+    if kind not in _KINDS[form]:
         able = (name for name, kinds in _KINDS.items() if kind in kinds)
         raise ModelError(f"the format {form!r} cannot hold {kind!r}; these can: {quoted(able)}")
     if form == "json":

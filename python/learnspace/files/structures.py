@@ -1,7 +1,6 @@
 """Reads knowledge structures in the formats of kstIO and `knowledgespaces`."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -12,8 +11,9 @@ from ..data.structure import Structure
 from ..errors import DataError, ModelError
 from . import _cells, _json, _kstio, _matrix
 from ._cells import ROW, key
-from ._table import Dialect, Table, head_of, is_text
-from ._text import FilePath, check_size, naming, read_text
+from ._delimited import head_of
+from ._table import Dialect, Table, is_text
+from .opening import FilePath, check_size, naming, path_of, read_text
 
 type Kind = Literal["states", "basis", "relation", "clauses", "prerequisites"]
 
@@ -35,13 +35,14 @@ def _from_matrix(
 ) -> Structure:
     if kind is None:
         kind = "basis" if (digits == 2).any() else "states"
-        if kind == "states" and digits.any(axis=1).all():
+        may_be_links = len(digits) == len(names) and not digits.all(axis=1).any()
+        if kind == "states" and (may_be_links or digits.any(axis=1).all()):
             raise DataError(
-                "no row is the empty state, so these rows may be a basis or a relation; pass "
-                'kind="states", "basis" or "relation"'
+                "the empty or the full state is absent, so these rows may be a basis or a "
+                'relation; pass kind="states", "basis" or "relation"'
             )
-    if (odd := np.argwhere(digits > (2 if kind == "basis" else 1))).size:
-        row, column = odd[0].tolist()
+    if (is_odd := digits > (2 if kind == "basis" else 1)).any():
+        row, column = np.argwhere(is_odd)[0].tolist()
         raise DataError(
             f"row {rows[row]} holds {digits[row, column]} for {names[column]!r}; expected 0 or 1"
         )
@@ -117,50 +118,66 @@ def _from_pairs(table: Table, items: list[str] | None) -> Structure:
     )
 
 
+def _label_column(frame: pl.DataFrame, columns: list[str]) -> str | None:
+    """The column that names or numbers the rows, if one does."""
+    for name in filter(None, columns):
+        is_first = name == columns[0] and not _cells.is_plain_answer(str(frame[name].first()))
+        if (is_first or key(name) == "item") and set(map(str, frame[name])) <= set(columns):
+            return name
+    leading = [name for name in columns[:2] if key(name) in ("", "item")]
+    return leading[-1] if leading[:1] == columns[:1] else None
+
+
+def _from_labelled(
+    frame: pl.DataFrame, label: str, names: list[str], kind: str | None
+) -> Structure | None:
+    """A relation or a surmise function, unless the rows are merely numbered."""
+    spelled = {key(name): name for name in names} | {name: name for name in names}
+    labels = [spelled.get(n) or spelled.get(key(n), n) for n in _matrix.labels(frame, label)]
+    strangers = sorted(set(labels) - set(names))
+    if not label and kind != "clauses" and len(strangers) == len(set(labels)):
+        return None
+    if strangers:
+        raise DataError(
+            f"the rows name {quoted(strangers)}, which no column does. Open a Q-matrix "
+            'with read_qmatrix; for numbered rows, pass kind="states" or "basis"'
+        )
+    digits = _matrix.digits(frame, names)
+    if kind is None and key(label) == "item":
+        if not digits[np.arange(len(labels)), list(map(names.index, labels))].all():
+            raise DataError('a row lacks its own item; pass kind="relation" or "clauses"')
+        kind = "clauses"
+    if absent := sorted(set(names) - set(labels)):
+        raise DataError(f"there is no row for {quoted(absent)}")
+    if kind == "clauses":
+        return _from_clauses(digits, labels, names)
+    check_distinct(labels)
+    return _from_relation(digits, labels, names)
+
+
 def _from_table(table: Table, items: list[str] | None, kind: str | None) -> Structure:
     if kind == "prerequisites" or (kind is None and table.find("prerequisite")):
         return _from_pairs(table, items)
-    frame, columns = table.read(), table.columns
-    if columns[0] == "" and columns[1:] and key(columns[1]) == "item":
-        columns = columns[1:]
-    elif (label := table.find("item")) and frame[label].cast(pl.String).is_in(columns).all():
-        columns = [label, *(name for name in columns if name not in ("", label))]
+    columns = table.columns
     if all(numbering := [table.find("state_size"), table.find("state_id")]):
-        kind = _agreed("states", kind)
-        columns = [name for name in columns if name not in ("", *numbering)]
-    elif key(columns[0]) in ("", "item") or kind == "clauses":
-        (label, *columns), spelled = columns, {key(name): name for name in columns[1:]}
-        labels = [
-            one if one in columns else spelled.get(key(one), one)
-            for one in _matrix.labels(frame, label)
-        ]
-        strangers = sorted(set(labels) - set(columns))
-        if (label or kind == "clauses" or len(strangers) < len(set(labels))) and kind not in (
-            "states",
-            "basis",
-        ):
-            if strangers:
-                raise DataError(
-                    f"the rows name {quoted(strangers)}, which no column does. Open a Q-matrix "
-                    'with read_qmatrix; for numbered rows, pass kind="states" or "basis"'
-                )
-            digits = _matrix.digits(frame, columns)
-            if (kind or ("clauses" if label else "relation")) == "clauses":
-                return _from_clauses(digits, labels, columns)
-            check_distinct(labels)
-            if absent := sorted(set(columns) - set(labels)):
-                raise DataError(f"the relation has no row for {quoted(absent)}")
-            return _from_relation(digits, labels, columns)
+        kind, columns = _agreed("states", kind), [n for n in columns if n not in ("", *numbering)]
+        frame, label = table.read(columns), None
+    else:
+        label = _label_column(frame := table.read(columns), columns)
+        label = columns[0] if label is None and kind == "clauses" else label
+    names = [name for name in columns if name not in ("", label)]
+    if label is not None and kind not in ("states", "basis"):
+        structure = _from_labelled(frame, label, names, kind)
+        if structure is not None:
+            return structure
     most = 2 if kind in (None, "basis") else 1
-    return _from_matrix(_matrix.digits(frame, columns, most), frame[ROW], columns, kind)
+    return _from_matrix(_matrix.digits(frame, names, most), frame[ROW], names, kind)
 
 
 def _from_clauses(digits: _kstio.Digits, labels: list[str], names: list[str]) -> Structure:
     clauses: dict[str, list[list[str]]] = {}
     for label, row in zip(labels, digits, strict=True):
         clauses.setdefault(label, []).append([names[at] for at in np.flatnonzero(row)])
-    if absent := [name for name in names if name not in clauses]:
-        raise DataError(f"the surmise function has no row for {quoted(absent)}")
     return Structure.from_clauses(clauses, names)
 
 
@@ -187,15 +204,17 @@ def read_structure(
         separator: The character between cells, if the one found is wrong.
         sheet: The sheet to read, if several hold data.
     """
-    check_kind(kind or "states")
-    file, names = Path(path), None if items is None else names_of(items)
+    check_kind("states" if kind is None else kind)
+    file, names = path_of(path), None if items is None else names_of(items)
+    dialect = Dialect(encoding, separator, sheet)
+    dialect.check([file])
     with naming(file):
         if file.suffix.lower() == ".json":
             structure = _from_json(_json.read(file, encoding), kind)
         elif is_text(file) and _kstio.is_kstio(head_of(file, encoding)):
             structure = _from_kstio(read_text(file, encoding), names, kind)
         else:
-            structure = _from_table(Table(file, Dialect(encoding, separator, sheet)), names, kind)
+            structure = _from_table(Table(file, dialect), names, kind)
         if names is not None and (odd := set(names) ^ set(structure.items)):
             raise DataError(f"the file's items and items= differ in {quoted(sorted(odd))}")
     return structure

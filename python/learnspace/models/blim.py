@@ -1,6 +1,5 @@
 """The basic local independence model."""
 
-import itertools
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
