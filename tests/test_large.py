@@ -9,8 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import learnspace as ls
-from learnspace.data import codebook, frames
-from learnspace.data import log as log_module
+from learnspace.data import codebook, frames, numbering
 
 MODEL = ls.Blim(ls.Structure.from_prerequisites([("a", "c"), ("b", "c"), ("c", "d")]), 0.1, 0.2)
 WIDE = MODEL.simulate(1000, seed=1).with_columns(
@@ -23,7 +22,7 @@ WIDE = MODEL.simulate(1000, seed=1).with_columns(
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    for module in (codebook, frames, log_module):
+    for module in (codebook, frames, numbering):
         monkeypatch.setattr(module, "BATCH_CELLS", 16 * 50)
 
 

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..errors import DataError, ModelError
-from .frames import BATCH_CELLS, refuse_first
+from .frames import BATCH_CELLS, refuse_first, text_of, without_nan
 from .names import by_name, check_distinct, folded, name_of, names_of
 
 #: Categories of answer: positions among an item's levels, then "don't know", and -1 for none.
@@ -235,8 +235,7 @@ class Codebook:
         """Each cell's category, and -1 for null and NaN. Any other cell is refused with its row."""
         if (plain := self._read_plain([column])) is not None:
             return cast(Codes, plain[0])
-        if column.dtype.is_float():
-            column = column.fill_nan(None)
+        column = without_nan(column)
         if column.null_count() == len(column):
             return np.full(len(column), -1, dtype=np.int8)
         codes = self._categories(column)
@@ -258,7 +257,7 @@ class Codebook:
         if column.dtype.is_numeric() and not isinstance(dont_know, str):
             unsure = column.eq_missing(dont_know)
         else:
-            unsure = column.cast(pl.String).eq_missing(name_of(dont_know))
+            unsure = text_of(column, "an answer").eq_missing(name_of(dont_know))
         rest = pl.select(pl.when(~unsure).then(column).alias(column.name)).to_series()
         answers = codebook_of(self.levels, ordered=self.ordered).read(rest)
         return np.where(unsure.to_numpy(), np.int8(len(self.levels)), answers)
@@ -316,9 +315,9 @@ def _declared(item: str, levels: object) -> Codebook:
 
 def codebooks_of(categories: Categories | Codebooks | None) -> Codebooks:
     """Reads the argument `categories`."""
-    if isinstance(categories, Codebooks):
-        return categories
-    given = by_name({} if categories is None else categories)
+    if categories is None or isinstance(categories, Codebooks):
+        return Codebooks() if categories is None else categories
+    given = by_name(categories)
     if not isinstance(given, Mapping):
         raise ModelError(
             f'categories must be a mapping by item, such as {{"essay": 4}}, got {categories!r}'

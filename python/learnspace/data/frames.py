@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from contextvars import ContextVar
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from .names import check_distinct, name_of, names_of, quoted
 type Frame = Any
 #: The cells in one batch of a table that is not in memory.
 BATCH_CELLS = 1 << 24
+#: The cells of a table whose reading costs less than the calls do.
+_SMALL = 100_000
 _first_row = ContextVar("first_row", default=0)
 
 
@@ -56,7 +59,7 @@ def with_index(frame: Frame, default: str) -> tuple[Frame, str | None]:
 
 
 def _is_pandas(value: object) -> bool:
-    return hasattr(value, "iloc") and hasattr(value, "columns")
+    return hasattr(type(value), "iloc") and hasattr(value, "columns")
 
 
 def is_frame(value: object) -> bool:
@@ -68,16 +71,22 @@ def is_lazy(value: object) -> bool:
 
 
 def column_names(frame: Frame) -> list[str]:
+    if isinstance(frame, pl.DataFrame):
+        return frame.columns
     if isinstance(frame, pl.LazyFrame):
         return frame.collect_schema().names()
     if isinstance(frame, Mapping):
         return names_of(frame)
-    return names_of(frame.columns) if is_frame(frame) else []
+    if _is_pandas(frame):
+        return names_of(frame.columns.tolist())
+    return list(frame.columns) if isinstance(frame, Batches) else []
 
 
 def _from_array(name: str, values: Any) -> pl.Series:
     """A copy, because polars would share memory that the caller may write to."""
     is_masked = isinstance(values, np.ma.MaskedArray)
+    if hasattr(values, "to_numpy"):
+        values = values.to_numpy()
     array = np.ma.filled(values.astype(float), np.nan) if is_masked else np.array(values)
     if array.ndim != 1:
         raise DataError(f"column {name!r} must have a value a row, got the shape {array.shape}")
@@ -90,7 +99,7 @@ def series_of(name: str, values: Any) -> pl.Series:
     """One column of any table."""
     if isinstance(values, pl.Series):
         return values.alias(name)
-    if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "biufMm":
+    if isinstance(kind := getattr(values, "dtype", None), np.dtype) and kind.kind in "biufMm":
         return _from_array(name, values)
     if hasattr(values, "iloc"):
         values = values.to_numpy(dtype=object, na_value=None).tolist()
@@ -101,6 +110,10 @@ def series_of(name: str, values: Any) -> pl.Series:
         return pl.Series(name, values, strict=False)
     if odd := [kind for kind in kinds if issubclass(kind, list | tuple | Set | dict | np.ndarray)]:
         raise DataError(f"column {name!r} must have one value a row, got a {odd[0].__name__}")
+    # Polars would put the number in the place of a member such as `SKIPPED`.
+    members = (one for one in values if isinstance(one, Enum) and not isinstance(one, int))
+    if member := next((one for one in members if not isinstance(one.value, str)), None):
+        raise DataError(f"column {name!r} holds {member!r}; expected numbers, texts or None")
     # Polars gives a whole column the type of a numpy number that comes first.
     values = [
         value.item() if isinstance(value, np.number | np.bool_) else value for value in values
@@ -110,6 +123,23 @@ def series_of(name: str, values: Any) -> pl.Series:
         plain = (int(value) if isinstance(value, bool) else value for value in values)
         values = [None if value is None else name_of(value) for value in plain]
     return pl.Series(name, values, strict=False)
+
+
+def _pandas_columns(frame: Frame, n_wanted: int) -> Frame:
+    """The columns by name. Pandas takes longer to hand out one than to copy a small frame."""
+    if n_wanted < 8 or frame.size > _SMALL:
+        return frame
+    places: dict[object, list[int]] = {}
+    for at, kind in enumerate(frame.dtypes.tolist()):
+        places.setdefault(kind, []).append(at)
+    names, columns = frame.columns.tolist(), dict[object, object]()
+    for kind, own in places.items():
+        if isinstance(kind, np.dtype) and kind.kind in "biuf":
+            block = frame if len(places) == 1 else frame.take(own, axis=1)
+            columns.update(zip((names[at] for at in own), block.to_numpy().T, strict=True))
+        else:
+            columns.update((names[at], frame[names[at]]) for at in own)
+    return columns
 
 
 def _chosen(frame: Frame, columns: Sequence[str] | None) -> tuple[list[str], list[str]]:
@@ -145,7 +175,8 @@ def batches_of(frame: Frame, columns: Sequence[str] | None) -> Iterator[pl.DataF
 
 def joined(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Batches as one frame. Those of different files may differ in their types."""
-    return pl.concat(batches, how="vertical_relaxed")
+    frames = list(batches)
+    return frames[0] if len(frames) == 1 else pl.concat(frames, how="vertical_relaxed")
 
 
 def compacted(frame: Frame, columns: Sequence[str], labels: Sequence[str]) -> pl.DataFrame:
@@ -173,12 +204,15 @@ def to_frame(
         if isinstance(frame, pl.DataFrame):
             return frame if columns == present else pl.DataFrame([frame[name] for name in columns])
         keys = dict(zip(present, frame, strict=True))
-        series = [series_of(name, frame[keys[name]]) for name in columns]
+        cells = frame if isinstance(frame, Mapping) else _pandas_columns(frame, len(columns))
+        series = [series_of(name, cells[keys[name]]) for name in columns]
         if len({len(column) for column in series}) > 1:
             raise DataError("the columns have different lengths")
         return pl.DataFrame(series)
     if isinstance(frame, str | os.PathLike):
         raise DataError(f"expected a frame, got {frame!r}; read a file with read_responses")
+    if not isinstance(frame, Sequence) and not hasattr(frame, "__array__"):
+        raise DataError(f"expected a frame, a mapping of columns or an array, got {frame!r:.80}")
     if names is None:
         raise DataError(
             f"expected a frame with named columns, got {type(frame).__name__}. Columns are matched "
@@ -208,18 +242,32 @@ def refuse_first(column: pl.Series, bad: pl.Series, expected: str) -> None:
         )
 
 
+def without_nan(column: pl.Series) -> pl.Series:
+    """A column with null for NaN. Looking for one costs a tenth of replacing none."""
+    return column.fill_nan(None) if column.dtype.is_float() and column.is_nan().any() else column
+
+
 def refuse_gaps(column: pl.Series, expected: str = "a value in every row") -> None:
     """Raises an error that names the first null or NaN, if there is one."""
-    if (known := column.fill_nan(None) if column.dtype.is_float() else column).has_nulls():
+    if (known := without_nan(column)).has_nulls():
         refuse_first(column, known.is_null(), expected)
 
 
 def labels_of(column: pl.Series) -> pl.Series:
     """A column of names as text, without gaps."""
     refuse_gaps(column, "a name")
-    if column.dtype.is_nested() or column.dtype == pl.Object:
+    if isinstance(column.dtype, pl.Struct):
         refuse_first(column, column.is_not_null(), "a name")
     if column.dtype.is_float() and len(column):
         distinct = column.unique()
         return column.replace_strict(distinct, pl.Series(names_of(distinct.to_numpy())))
-    return column if column.dtype == pl.String else column.cast(pl.String)
+    return text_of(column, "a name")
+
+
+def text_of(column: pl.Series, expected: str) -> pl.Series:
+    """A column as text. One that has no such form is refused."""
+    try:
+        return column if column.dtype == pl.String else column.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        refuse_first(column, column.is_not_null(), expected)
+        return pl.Series(column.name, [None] * len(column), pl.String)

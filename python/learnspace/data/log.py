@@ -1,7 +1,7 @@
 """A log with a row an answer, with its people and items numbered."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,22 +12,21 @@ from numpy.typing import NDArray
 from ..errors import DataError
 from .codebook import Codebooks, Codes
 from .frames import (
-    BATCH_CELLS,
     Frame,
     column_names,
     compacted,
     is_lazy,
-    labels_of,
     refuse_first,
     refuse_gaps,
     to_frame,
 )
 from .names import Labels, Numbers
+from .numbering import labelled, may_repeat, number
 from .people import Rows
 from .recoding import Recoding
 from .times import Times, read_times
 
-__all__ = ["Log", "Numbers", "Roles", "labelled", "number"]
+__all__ = ["Log", "Numbers", "Roles", "number"]
 
 #: Columns that a model may read under these names, and that a log therefore keeps.
 KEPT = ("time", "grade", "practice")
@@ -62,57 +61,6 @@ class Roles(NamedTuple):
         """All that a log keeps of a table with the `present` columns."""
         usual = (name for name in KEPT if name in present)
         return [name for name in (*self.among(present), *keep, *usual) if name is not None]
-
-
-def _by_slices[Scalar: np.generic](
-    frame: pl.DataFrame, dtype: type[Scalar], compute: Callable[[pl.DataFrame], NDArray[Scalar]]
-) -> NDArray[Scalar]:
-    """A value for each row, computed in slices so that no other array is as long as the log."""
-    values, step = np.empty(frame.height, dtype), max(BATCH_CELLS // 16, 1)
-    for start in range(0, frame.height, step):
-        values[start : start + step] = compute(frame.slice(start, step))
-    return values
-
-
-def _hashes(rows: pl.DataFrame) -> NDArray[np.uint64]:
-    return rows.hash_rows().to_numpy()
-
-
-def _may_repeat(frame: pl.DataFrame) -> NDArray[np.bool_] | None:
-    """The rows whose hash another row shares, if any does. Mostly none does."""
-    hashes = _by_slices(frame, np.uint64, _hashes)
-    hashes.sort()
-    shared = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).implode()
-    del hashes
-    if not shared.list.len().item():
-        return None
-    return _by_slices(frame, np.bool_, lambda rows: rows.hash_rows().is_in(shared).to_numpy())
-
-
-def number(column: pl.Series) -> tuple[pl.Series, Numbers]:
-    """A column's distinct values in order of first appearance, and each row's place among them."""
-    refuse_gaps(column)
-    if column.dtype == pl.String:
-        column = column.cast(pl.Categorical(pl.Categories.random()))
-    if isinstance(column.dtype, pl.Categorical | pl.Enum):
-        distinct, places = number(column.to_physical())
-        return distinct.cat.to(column.dtype).cast(pl.String), places
-    distinct = column.unique(maintain_order=True)
-    values = distinct.to_numpy() if column.dtype.is_integer() else np.array([-1])
-    if values.min(initial=0) >= 0 and values.max(initial=0) < 4 * len(column) + 10**6:
-        table = np.zeros(int(values.max(initial=0)) + 1, dtype=np.uint32)
-        table[values] = np.arange(len(distinct))
-        return distinct, _by_slices(
-            column.to_frame(), np.uint32, lambda rows: table[rows.to_series().to_numpy()]
-        )
-    numbers = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
-    return distinct, column.replace_strict(distinct, numbers).cast(pl.UInt32).to_numpy()
-
-
-def labelled(column: pl.Series) -> Labels:
-    """`number` of a column of names."""
-    names, codes = number(column)
-    return Labels(labels_of(names).to_list(), codes)
 
 
 class Log:
@@ -206,7 +154,7 @@ class Log:
         if roles.instance is not None:
             keys["instance"] = self.frame[roles.instance]
         same = pl.DataFrame(keys)
-        suspects = _may_repeat(same)
+        suspects = may_repeat(same)
         if suspects is None:
             return
         skill = pl.lit(None) if roles.skill is None else self.frame[roles.skill]

@@ -63,9 +63,10 @@ def _is_counting(index: Any) -> bool:
 
 def names_of(values: object, what: str = "items") -> list[str]:
     """Names as text. A lone text is refused, because it would be read letter by letter."""
-    if isinstance(values, str) or not isinstance(values, Iterable):
+    is_scalar = isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0
+    if is_scalar or not isinstance(values, Iterable):
         raise ModelError(f"{what} must be a collection of names, got {values!r}")
-    return list(map(name_of, values))
+    return [value if type(value) is str else name_of(value) for value in values]
 
 
 def check_distinct(names: Sequence[str], error: type[LearnspaceError] = DataError) -> None:

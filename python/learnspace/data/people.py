@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import DataError
 from ..runtime import Floats
-from .frames import labels_of, refuse_first
+from .frames import labels_of, refuse_first, text_of
 from .names import check_distinct, names_of
+from .numbering import labelled
 
 type Rows = NDArray[np.intp]
 MAX_WEIGHT = 1e15
@@ -42,10 +43,18 @@ def column_list(argument: str, given: object) -> tuple[str, ...]:
     return tuple(names)
 
 
+def check_columns(**arguments: object) -> None:
+    """Refuses any of these arguments that is given, and is not the name of a column."""
+    for argument, given in arguments.items():
+        if given is not None and not isinstance(given, str):
+            raise DataError(f"{argument} must be the name of a column, got {given!r:.80}")
+
+
 def about_of(
     weight: str | None, group: str | None, covariates: object, sampling: str | None, copies: object
 ) -> About:
     """Checks the arguments of `Responses` that describe a person."""
+    check_columns(weight=weight, group=group, sampling_weight=sampling)
     replicates = column_list("replicate_weights", copies)
     if replicates and sampling is None:
         raise DataError("replicate_weights need the sampling_weight of which they are replicates")
@@ -55,9 +64,8 @@ def about_of(
 
 
 def _numbers(column: pl.Series, expected: str, least: float = 0, most: float = np.inf) -> Floats:
-    if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype == pl.Object:
-        refuse_first(column, column.is_not_null(), expected)
-    plain = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+    is_number = column.dtype.is_numeric() or column.dtype == pl.Boolean
+    plain = column if is_number else text_of(column, expected)
     values = np.array(plain.cast(pl.Float64, strict=False).to_numpy())
     if not (is_valid := np.isfinite(values) & (values >= least) & (values <= most)).all():
         refuse_first(column, pl.Series(~is_valid), expected)
@@ -152,7 +160,7 @@ class People:
         """Each group, in the order of the names, and its people if they are not all."""
         if self.groups is None:
             return [(None, None)]
-        names = self.groups.unique().sort()
-        places = self.groups.cast(pl.Enum(names)).to_physical().to_numpy()
+        names, places = labelled(self.groups)
         ends = np.cumsum(np.bincount(places, minlength=len(names)))
-        return list(zip(names, np.split(np.argsort(places, kind="stable"), ends)[:-1], strict=True))
+        members = np.split(np.argsort(places, kind="stable"), ends)
+        return [(names[at], members[at]) for at in sorted(range(len(names)), key=names.__getitem__)]

@@ -16,7 +16,7 @@ from .codebook import Categories, Codebooks, codebook_of, codebooks_of
 from .frames import Frame, column_names, is_lazy, joined, to_frame, with_index
 from .log import Log, Roles
 from .names import Vocabulary, names_of, quoted
-from .people import About, People, about_of, column_list
+from .people import About, People, about_of, check_columns, column_list
 from .recoding import Recoding
 from .wide import Block, Layout, Part, Stream
 
@@ -105,6 +105,7 @@ class Responses:
     ) -> None:
         frame, index = with_index(frame, "person")
         self._about = about_of(weight, group, covariates, sampling_weight, replicate_weights)
+        check_columns(person=person)
         person = index if person is None and index not in self._about.columns else person
         others = [name for name in (person, *self._about.columns) if name is not None]
         given = None if items is None else names_of(items)
@@ -190,9 +191,14 @@ class Responses:
         With `order`, rows alike in person, item, instance and order are an error, unless they
         differ in `skill`: then they are one answer that is tagged with several skills.
         """
-        frame = with_index(frame, person)[0]
         about = about_of(weight, group, covariates, sampling_weight, replicate_weights)
         roles = Roles(person, item, correct, order, instance, skill, weight, group, time)
+        check_columns(**roles._asdict())
+        if None in (person, item, correct):
+            raise DataError("person, item and correct must each be the name of a column, got None")
+        if not isinstance(date_format, str | None):
+            raise DataError(f'date_format must be a text such as "%d/%m/%Y", got {date_format!r}')
+        frame = with_index(frame, person)[0]
         log = Log(frame, roles, [*about.columns, *column_list("keep", keep)], date_format)
         self = cls.__new__(cls)
         self.codebooks, self._run = _codebooks(log.items, categories, dont_know), run(threads)
@@ -375,7 +381,7 @@ class Responses:
     def groups(self) -> tuple[str, ...]:
         """The groups' names, if there is a `group` column."""
         if self._people.groups is not None:
-            return tuple(self._people.groups.unique().sort())
+            return tuple(sorted(self._people.groups.unique()))
         parts = [] if self.source is None else self.patterns
         return tuple(part.group for part in parts if part.group is not None)
 

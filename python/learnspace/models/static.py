@@ -17,8 +17,8 @@ from ..assess.sitting import Sitting
 from ..data.codebook import BINARY, Codebook, Codebooks, codebook_of
 from ..data.fingerprint import Fingerprint
 from ..data.frames import Frame, column_names, joined
-from ..data.log import labelled
 from ..data.names import Labels, Vocabulary, name_of, quoted
+from ..data.numbering import labelled
 from ..data.responses import Responses
 from ..data.wide import Part
 from ..errors import DataError, TooLargeError
@@ -315,6 +315,8 @@ class StaticModel(Model):
             held[:, at] = levels[:, at] < len(names[at]) - 1
         ends = np.cumsum(held.sum(axis=1))
         flat = labels.gather((starts + levels)[held]).implode()
+        if len(levels) == 1:
+            return flat.alias("state")
         spans = pl.DataFrame({"start": np.concatenate([[0], ends])[:-1], "end": ends})
         return spans.select(
             state=pl.lit(flat).list.slice("start", pl.col("end") - pl.col("start"))

@@ -20,7 +20,7 @@ OPENERS: dict[str, Callable[[_core.Saved], Any]] = {}
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only once the writing has succeeded."""
-    target = Path(path).resolve()
+    target = as_path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}{target.suffix}")
     try:
         draft.touch()
@@ -44,7 +44,19 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 
 def as_text(text: str | bytes) -> str:
     """JSON as it comes from a store, which may be as bytes."""
-    return text.decode(errors="replace") if isinstance(text, bytes) else text
+    if isinstance(text, bytes | bytearray | memoryview):
+        return str(text, errors="replace")
+    if not isinstance(text, str):
+        raise ModelError(f"text must be what to_json gave, got {type(text).__name__}")
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def as_path(path: object) -> Path:
+    """The argument `path`."""
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise ModelError(f"path must be a file's name, as a text or a Path, got {path!r:.80}")
+    return Path(text)
 
 
 def from_json(text: str | bytes) -> Any:
@@ -57,7 +69,7 @@ def from_json(text: str | bytes) -> Any:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Opens a saved model of any kind. This runs no code from the file."""
-    if (size := Path(path).stat().st_size) > MAX_MODEL_BYTES:
+    if (size := as_path(path).stat().st_size) > MAX_MODEL_BYTES:
         raise TooLargeError(
             f"{path}: {size:,} bytes are more than the limit of {MAX_MODEL_BYTES:,}"
         )
