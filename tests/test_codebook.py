@@ -40,6 +40,7 @@ def test_a_right_answer_is_right_when_the_good_level_comes_first(skill, answer):
     given = [form for cell in (True, 1, answer[0]) for form in ({"q": [cell]}, long(cell))]
     given += [ls.Responses({"q": [1]}), ls.Responses.from_long(long(True))]
     given += [ls.Responses({"q": answer[:1]}, categories={"q": answer[::-1]})]
+    given += [ls.Responses({"q": [cell]}, categories=network.levels) for cell in (1, True)]
     for answers in given:
         assert network.mastery(answers).item() == pytest.approx(right)
         assert network.predict(answers).item() == pytest.approx(right * 0.9 + (1 - right) * 0.2)
@@ -159,6 +160,48 @@ def test_unseen_items_tell_nothing_and_are_listed():
     for twin in ("B", " b"):
         with pytest.raises(ls.DataError, match=f"'{twin}' differs from the model's 'b'"):
             model.mastery(log.with_columns(pl.col("item").replace("new", twin)))
+
+
+def test_an_unseen_item_may_have_the_levels_of_the_others():
+    model = ls.Network.item_response({"a": 3, "b": 3}, "graded")
+    log = pl.DataFrame({"person": 1, "item": ["a", "new"], "correct": 2})
+    assert model.mastery(log) == pytest.approx(model.mastery(log[0]))
+
+
+def test_an_unseen_group_is_like_the_others():
+    model = ls.Blim(CHAIN, prior=[0.6, 0.3, 0.1], groups=[True, False])
+    answers = pl.DataFrame({"a": [1, 1, 1], "b": 0, "group": ["true", "new", "new"]})
+    assert model.mastery(answers) == pytest.approx(model.for_group(True).mastery(answers))
+    assert model.unseen(answers).rows() == [("group", "new", 2)]
+    with pytest.raises(ls.DataError, match="group 'TRUE' differs"):
+        model.score(answers.with_columns(group=pl.lit("TRUE")))
+
+
+def test_a_test_reads_an_answer_as_a_frame_does():
+    network = imported(["mastered", "not_mastered"], ["correct", "incorrect"])
+    for cell in (True, 1, "correct"):
+        test = ls.Assessment(network)
+        test.record("q", cell)
+        assert test.mastery().item() == pytest.approx(0.9 / 1.1)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda: ls.Responses({"a": [1]}, weight=["n"]),
+        lambda: ls.Responses({"a": [ls.SKIPPED]}),
+        lambda: ls.Responses({"a": [1], "g": [[1]]}, group="g"),
+        lambda: ls.Responses(None),
+        lambda: ls.Responses.from_long(long(1), item=None),
+        lambda: ls.Responses.from_long(long(1), date_format=5),
+        lambda: ls.from_json(None),
+        lambda: ls.load(3),
+        lambda: ls.Blim(CHAIN).save(None),
+    ],
+)
+def test_a_mistaken_argument_gets_one_of_our_errors(work):
+    with pytest.raises(ls.LearnspaceError):
+        work()
 
 
 def test_a_fingerprint_is_of_the_answers_alone():

@@ -86,7 +86,7 @@ def repeated_parent():
         (lambda: NETWORK.classification_accuracy(NETWORK.simulate(0)), "nobody"),
         (lambda: MODEL.score({"a": 1, "b": 0, "c": 1}), "a value a row"),
         (lambda: MODEL.fit("answers.csv"), "read_responses"),
-        (lambda: MODEL.fit({"person": [1], "item": ["a"], "correct": [1]}), "from_long"),
+        (lambda: MODEL.fit({"item": ["a"], "correct": [1]}), "no column for 'person'"),
         (lambda: MODEL.fit(MODEL.simulate(9), smoothing=None), "smoothing must be a number"),
         (lambda: ls.Blim(CHAIN, groups=[4, 5]).score(MODEL.simulate(9)), 'column "group"'),
         (lambda: ls.Responses({"cafe\u0301": [1]}, ["café"]), r"cafe\\u0301"),

@@ -15,7 +15,7 @@ from ..data.frames import Frame, column_names, joined, refuse_first, to_frame
 from ..data.log import Roles
 from ..data.people import column_list
 from ..data.responses import Responses
-from ..files._text import naming
+from ..files.opening import naming
 from ..files.responses import open_answers, request_of
 from ..models.static import Output, StaticModel
 from ..runtime import Floats, Run, run

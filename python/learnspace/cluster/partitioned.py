@@ -19,7 +19,7 @@ from ..data.recoding import Recoding
 from ..data.responses import Responses
 from ..data.wide import Part
 from ..errors import DataError
-from ..files._table import paths_of
+from ..files.opening import paths_of
 from ..models.static import Distributed, Output, StaticModel
 from ..runtime import Floats, Run, run, whole
 from . import _worker as tasks

@@ -54,7 +54,9 @@ DONT_KNOW = NonAnswer.DONT_KNOW
 
 def spelling(value: object) -> str:
     """A cell in lower case, and a whole number without its decimals."""
-    return re.sub(r"^([+-]?\d+)([.,]0+)?(e\+?0+)?$", r"\1", folded(str(value)).strip())
+    text = folded(str(value)).strip()
+    whole = re.fullmatch(r"([+-]?\d{1,18}|(?=[.,]0))([.,]0+)?(e\+?0+)?", text)
+    return str(int(whole[1] or 0)) if whole else text
 
 
 def _merit(level: str) -> int:
@@ -290,17 +292,26 @@ Codebook.RIGHT_OR_WRONG = codebook_of(BINARY)
 class Codebooks(dict[str, Codebook]):
     """The codebook of each of a model's items. As `categories`, it may name any items."""
 
+    #: The codebook of an item that is not among these.
+    other = Codebook.RIGHT_OR_WRONG
+
     @cached_property
     def kinds(self) -> set[Codebook]:
         """The distinct codebooks."""
         return set(self.values())
 
     def of(self, items: Iterable[str]) -> Codebooks:
-        """Those of the `items`. One that has none is right or wrong."""
-        plain = Codebook.RIGHT_OR_WRONG
-        if self.kinds <= {plain}:
-            return Codebooks(dict.fromkeys(items, plain))
-        return Codebooks({item: self.get(item, plain) for item in items})
+        """Those of the `items`."""
+        if self.kinds <= {self.other}:
+            return Codebooks(dict.fromkeys(items, self.other))
+        return Codebooks({item: self.get(item, self.other) for item in items})
+
+    @classmethod
+    def of_model(cls, pairs: Iterable[tuple[str, Codebook]]) -> Codebooks:
+        """Those of a model, where an unseen item is taken to be like the one with most levels."""
+        self = cls(pairs)
+        self.other = max(dict.fromkeys(self.values()), key=lambda own: own.size, default=cls.other)
+        return self
 
 
 def _declared(item: str, levels: object) -> Codebook:
@@ -310,7 +321,8 @@ def _declared(item: str, levels: object) -> Codebook:
     if not 1 <= len(names) <= MAX_CATEGORIES:
         raise ModelError(f"{item!r} must have from 1 to {MAX_CATEGORIES} categories")
     check_distinct(names)
-    return codebook_of(tuple(names))
+    by_their_names = codebook_of(tuple(names), ordered=False)
+    return by_their_names if by_their_names.is_best_first else codebook_of(tuple(names))
 
 
 def codebooks_of(categories: Categories | Codebooks | None) -> Codebooks:

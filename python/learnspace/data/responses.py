@@ -20,12 +20,7 @@ from .people import About, People, about_of, check_columns, column_list
 from .recoding import Recoding
 from .wide import Block, Layout, Part, Stream
 
-__all__ = ["Categories", "Part", "Responses", "levels_of"]
-
-
-def levels_of(items: Iterable[str], categories: Categories | None) -> dict[str, tuple[str, ...]]:
-    """Each item's categories of answer."""
-    return {item: own.levels for item, own in codebooks_of(categories).of(items).items()}
+__all__ = ["Categories", "Part", "Responses"]
 
 
 def _codebooks(

@@ -15,7 +15,6 @@ from . import _layout, _workbook
 from ._cells import ERRORS, ROW, key, refuse, refuse_errors
 from ._delimited import Delimited
 from .opening import MAX_COLUMNS, UNDECODED, check_size, check_type, codec, naming
-from .opening import paths_of as paths_of
 
 PARQUET = (".parquet", ".pq")
 ARROW = (".arrow", ".ipc", ".feather")

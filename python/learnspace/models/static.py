@@ -99,8 +99,9 @@ class StaticModel(Model):
         """What each item's answers mean."""
         unordered = self.unordered
         if set(self.levels.values()) == {(*BINARY, "2")} and self.core.values_of("dont_know").size:
-            return Codebooks(dict.fromkeys(self.levels, codebook_of(BINARY, has_dont_know=True)))
-        return Codebooks(
+            with_dont_know = codebook_of(BINARY, has_dont_know=True)
+            return Codebooks.of_model((item, with_dont_know) for item in self.levels)
+        return Codebooks.of_model(
             (item, codebook_of(own, ordered=item not in unordered))
             for item, own in self.levels.items()
         )

@@ -1,3 +1,0 @@
-"""Where the cluster finds `naming`."""
-
-from .opening import naming as naming
