@@ -1,49 +1,42 @@
 """The result of fitting a model."""
 
+import json
 import math
 import os
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 import polars as pl
 
 from .. import _core
+from ..data.frames import Frame
+from ..data.responses import Responses
 from ..errors import ConvergenceWarning, DataError, ModelError
-from ..runtime import Floats, Progress, Run, running, to_json, whole
+from ..runtime import Floats, Progress, Run, number, running, to_json, whole
+from .protocols import Data, Estimable, Serving, WithMastery, WithPredict
 from .summary import Summary, summarise
+from .survey import replicate_factor, resampled_weights
+from .wald import Contrast, Test, test_contrasts, test_rules
 
-if TYPE_CHECKING:
-    from ..data.frames import Frame
-    from ..data.responses import Responses
-    from ..models.base import Data, Model
+__all__ = ["Fit", "Test", "likelihood_ratio"]
 
+type Information = Literal["observed", "products"] | None
 
-@dataclass(frozen=True)
-class Test:
-    """A test statistic.
-
-    Attributes:
-        statistic: Its value.
-        df: Its degrees of freedom.
-        p_value: The chance of a value at least as large, if the tested model holds.
-    """
-
-    statistic: float
-    df: int
-    p_value: float
+#: The most parameters that a summary checks for identifiability.
+_MOST_CHECKED = 500
 
 
 def _tail(level: float) -> float:
-    if not 0 < level < 1:
+    if not 0 < number("level", level) < 1:
         raise ModelError(f"level must be between 0 and 1, got {level!r}")
     return (1 - level) / 2
 
 
-class Fit[M: Model]:
+class Fit[M: Estimable]:
     """What `fit` found. Statistics that take further passes are computed on request.
 
     Attributes:
@@ -89,6 +82,7 @@ class Fit[M: Model]:
         self.n_parameters = self.problem.dimension()
         self.n_people = self.problem.n_people()
         self._counts: Floats = found["counts"]
+        self._errors: dict[Information, tuple[pl.Series, Floats]] = {}
         self._codes = found["status"]
         if not self.converged:
             message = (
@@ -104,6 +98,12 @@ class Fit[M: Model]:
     @cached_property
     def problem(self) -> _core.Problem:
         return self.data.problem(self.start.core, self.method, self.constraints, self.smoothing)
+
+    def refit(self, responses: Responses, threads: int | None = None) -> Fit[M]:
+        """The fit of the same model, with the same settings, to other answers."""
+        settings = (self.method, json.loads(self.constraints), self.smoothing, self.options)
+        with running(threads, None) as job:
+            return Fit(self.start, responses, *settings, self.notes, job)
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -122,6 +122,8 @@ class Fit[M: Model]:
 
     @cached_property
     def _saturated(self) -> tuple[float | None, str | None]:
+        if self.responses.is_survey:
+            return None, "the answers have sampling weights"
         return self.data.saturated()
 
     @property
@@ -148,33 +150,33 @@ class Fit[M: Model]:
 
     @cached_property
     def predictive(self) -> M:
-        """The model for new people: the maximum under weak priors.
+        """The model for new people: each parameter as a sum of effects with estimated spreads.
 
-        Maximum likelihood puts zeros on states and error rates, which would make some new learners
-        impossible. `Assessment(fit)`, `score`, `mastery` and `save` use this model.
+        Thin estimates lean on those of other items and groups, or on the values that the fit
+        started from. `Assessment(fit)`, `score`, `mastery` and `save` use this model.
         """
         return self.model.with_values(
             self.problem.predictive(self.model.values, self._counts, self._run)
         )
 
-    def _of_predictive(self, method: str) -> Any:
-        if not hasattr(self.model, method):
-            raise ModelError(
-                f"a {type(self.model).__name__} has no {method}; use predict or mastery"
-            )
-        return getattr(self.predictive, method)
-
-    def mastery(self, responses: Responses | Frame, **options: Any) -> Any:
+    def mastery[R](
+        self: Serving[WithMastery[R]], responses: Responses | Frame, **options: Any
+    ) -> R:
         """`predictive.mastery`."""
-        return self._of_predictive("mastery")(responses, **options)
+        return self.predictive.mastery(responses, **options)
 
-    def predict(self, responses: Responses | Frame, **options: Any) -> Any:
+    def predict[R](
+        self: Serving[WithPredict[R]], responses: Responses | Frame, **options: Any
+    ) -> R:
         """`predictive.predict`."""
-        return self._of_predictive("predict")(responses, **options)
+        return self.predictive.predict(responses, **options)
 
-    def score(self, responses: Responses | Frame, **options: Any) -> Any:
+    def score(self, responses: Responses | Frame, *, threads: int | None = None) -> pl.DataFrame:
         """`predictive.score`."""
-        return self._of_predictive("score")(responses, **options)
+        score: Callable[..., pl.DataFrame] | None = getattr(self.predictive, "score", None)
+        if score is None:
+            raise ModelError(f"a {type(self.model).__name__} has no score; use predict or mastery")
+        return score(responses, threads=threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Saves `predictive`. For the estimates themselves, use `fit.model.save`."""
@@ -216,7 +218,7 @@ class Fit[M: Model]:
         self,
         level: float = 0.95,
         *,
-        information: Literal["observed", "products"] | None = None,
+        information: Information = None,
         progress: Progress = None,
     ) -> pl.DataFrame:
         """Each parameter's `estimate`, `se`, interval (`lower`, `upper`) and `status`.
@@ -228,18 +230,20 @@ class Fit[M: Model]:
         The `"observed"` information takes two passes for each of up to 3,000 parameters. Where that
         would take more than a few seconds, and there are ten people a parameter, the default is
         the `"products"` of people's scores, for up to 6,000. Under a true model the two agree.
+
+        Under sampling weights the errors are design-based: from the replicate weights if there are
+        any, and else for people who were sampled one by one.
         """
         z = NormalDist().inv_cdf(1 - _tail(level))
-        if self.method != "ml":
-            raise ModelError(
-                f"the information matrix holds for maximum likelihood, not for {self.method!r}; "
-                "use fit.bootstrap()"
-            )
-        with running(self._run[0], progress) as job:
-            status, errors = self.problem.standard_errors(
-                self.model.values, to_json(information), job
-            )
-        table = self._marked(pl.Series(status), se=pl.Series(errors, dtype=pl.Float64))
+        if self.responses.is_survey:
+            status, errors = self.errors(information, progress)
+            table = self._marked(status, se=pl.Series(np.linalg.norm(errors, axis=0)))
+        else:
+            with running(self._run[0], progress) as job:
+                names, spreads = self.problem.standard_errors(
+                    self.model.values, self._information(information), job
+                )
+            table = self._marked(pl.Series(names), se=pl.Series(spreads, dtype=pl.Float64))
         estimate, se = pl.col("estimate"), pl.col("se")
 
         def bound(sign: int) -> pl.Expr:
@@ -253,6 +257,121 @@ class Fit[M: Model]:
         return table.select(
             pl.exclude("status"), bound(-1).alias("lower"), bound(1).alias("upper"), "status"
         )
+
+    def _information(self, information: Information) -> str:
+        if self.method != "ml":
+            raise ModelError(
+                f"the information matrix holds for maximum likelihood, not for {self.method!r}; "
+                "use fit.bootstrap()"
+            )
+        if information not in (None, "observed", "products"):
+            raise ModelError(f'information must be "observed" or "products", got {information!r}')
+        return to_json(information)
+
+    def _estimates_under(self, all_weights: Iterable[Floats], job: Run) -> Floats:
+        """A row of estimates for each set of weights, found from this fit's."""
+        options, rows = to_json(self.options | {"starts": 1}), []
+        for weights in all_weights:
+            data = self.model.bind(self.responses.with_weights(weights), job)
+            problem = data.problem(self.model.core, self.method, self.constraints, self.smoothing)
+            rows.append(problem.maximise(options, job)["values"])
+        return np.array(rows)
+
+    def errors(
+        self, information: Information = None, progress: Progress = None
+    ) -> tuple[pl.Series, Floats]:
+        """Each parameter's status, and a matrix `E` such that `E.T @ E` is their covariance."""
+        if information not in self._errors:
+            with running(self._run[0], progress) as job:
+                self._errors[information] = self._find_errors(information, job)
+        return self._errors[information]
+
+    def _find_errors(self, information: Information, job: Run) -> tuple[pl.Series, Floats]:
+        responses, values, squared = self.responses, self.model.values, None
+        if responses.is_survey:
+            weights, counts = responses.weights, np.maximum(responses.counts, 1)
+            if (replicates := responses.replicate_weights) is not None:
+                if information is not None:
+                    raise ModelError("errors come from the replicate weights; omit information")
+                factor = replicate_factor(weights, counts, replicates)
+                deviations = self._estimates_under(replicates.T, job) - values
+                return self.status["status"], math.sqrt(factor) * deviations
+            squared = self.model.bind(responses.with_weights(weights**2 / counts), job)
+        if not (squared is None or isinstance(squared, _core.Data)):
+            raise ModelError("this model needs replicate_weights, or fit.bootstrap()")
+        kind = self._information(information)
+        status, errors = self.problem.covariance(values, kind, squared, job)
+        return pl.Series(status), errors.reshape(-1, len(values))
+
+    def covariance(
+        self, *, information: Information = None, progress: Progress = None
+    ) -> pl.DataFrame:
+        """The estimates' covariance, found as `standard_errors` are.
+
+        A row a parameter: its labels, its `name` such as `slip[add]`, and a column for each name.
+        Entries are null where `standard_errors` gives no number.
+        """
+        status, errors = self.errors(information, progress)
+        table = self._marked(status)
+        owner = pl.concat_str(pl.exclude("parameter"), separator=", ", ignore_nulls=True)
+        labels = table.drop("estimate", "status")
+        name = pl.format("{}[{}]", "parameter", owner).str.strip_suffix("[]")
+        rank = pl.int_range(pl.len()).over(name)
+        names = labels.select(
+            name=pl.when(pl.len().over(name) > 1).then(pl.format("{}#{}", name, rank)).otherwise(name)
+        )
+        errors = np.where(table["status"].is_in(["ok", "weak"]).to_numpy(), errors, np.nan)
+        matrix = pl.DataFrame(errors.T @ errors, names["name"].to_list(), orient="col")
+        return labels.hstack(names).hstack(matrix.fill_nan(None))
+
+    def standard_error_of(self, quantity: Callable[[M], float]) -> float:
+        """The standard error of any smooth function of the model, by the delta method."""
+        if not callable(quantity):
+            raise ModelError(f"quantity must be a function of the model, got {quantity!r}")
+        (status, errors), values, step = self.errors(), self.model.values, 1e-5
+        is_probability = self.model.labels["is_probability"].to_numpy()
+        moves = np.where(is_probability | (status != "boundary").to_numpy(), step * errors, 0)
+        nearby = np.where(is_probability, np.clip(values + moves, 0, 1), values + moves)
+        found = np.array([quantity(self.model.with_values(row)) for row in nearby], dtype=float)
+        return float(np.linalg.norm(found - quantity(self.model)) / step)
+
+    @overload
+    def wald(self, *, level: float = 0.05) -> pl.DataFrame: ...
+    @overload
+    def wald(
+        self, contrasts: Contrast | Iterable[Contrast], equals: float | Iterable[float] = 0
+    ) -> Test: ...
+    def wald(
+        self,
+        contrasts: Contrast | Iterable[Contrast] | None = None,
+        equals: float | Iterable[float] | None = None,
+        *,
+        level: float | None = None,
+    ) -> Test | pl.DataFrame:
+        """Tests that each weighted sum of parameters `equals` a value, by default 0.
+
+        A contrast is a mapping such as `{("slip", "add"): 1, ("slip", "divide"): -1}`. A third name
+        gives the group.
+
+        Without contrasts, tests simpler rules for each G-DINA item, and returns a frame: `item`,
+        `rule`, `statistic`, `df`, `p_value` and `chosen`. The simplest rule that is not rejected at
+        `level` is chosen. An item with none needs its whole table.
+        """
+        if (level if contrasts is not None else equals) is not None:
+            raise ModelError("equals goes with contrasts, and level with the choice of rules")
+        if contrasts is not None:
+            status, errors = self.errors()
+            return test_contrasts(
+                self._marked(status), errors, contrasts, 0 if equals is None else equals
+            )
+        _tail(level := 0.05 if level is None else level)
+        # Under a simpler rule some chances are equal, and an order would hold them so.
+        constraints = json.loads(self.constraints) | {"informative": False}
+        settings = (self.method, constraints, self.smoothing, self.options | {"starts": 1})
+        with running(self._run[0], None) as job:
+            free = Fit(self.model, self.responses, *settings, [], job)
+        status, errors = free.errors()
+        return test_rules(free._marked(status), errors, level)
 
     def _marked(self, status: pl.Series, **numbers: pl.Series) -> pl.DataFrame:
         """The estimates with some `numbers`, which are withheld where they would mislead."""
@@ -289,11 +408,16 @@ class Fit[M: Model]:
 
         Intervals are percentiles.
         """
+        if self.responses.is_survey and self.responses.replicate_weights is not None:
+            raise ModelError("a bootstrap would ignore the replicate weights; use standard_errors")
         tail = _tail(level)
+        n, seed = whole("n", n, 2), whole("seed", seed)
         with running(threads, progress) as job:
-            draws = self.problem.bootstrap(
-                self.model.values, self._replicate_options(seed), whole("n", n, 2), job
-            )
+            if self.responses.is_survey:
+                draws = self._estimates_under(resampled_weights(self.responses, n, seed), job)
+            else:
+                options = self._replicate_options(seed)
+                draws = self.problem.bootstrap(self.model.values, options, n, job)
         lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0)
         return self._marked(
             self.status["status"],
@@ -326,7 +450,9 @@ class Fit[M: Model]:
 
     def summary(self) -> Summary:
         """A report that reads well in a terminal and in a notebook."""
-        return summarise(self)
+        is_checked = self.n_parameters <= _MOST_CHECKED
+        status = self._marked(self.status["status"]) if is_checked else self.status
+        return summarise(self, status.with_columns(estimate=self.model.values))
 
     def __repr__(self) -> str:
         return f"<Fit of {self.model!r}, log-likelihood {self.log_likelihood:.3f}>"
@@ -338,6 +464,8 @@ def likelihood_ratio(simpler: Fit[Any], richer: Fit[Any]) -> Test:
     The p-value is that of the chi-squared distribution. It is conservative if the special case
     lies on a boundary, as when states are left out.
     """
+    if simpler.responses.is_survey or richer.responses.is_survey:
+        raise DataError("a likelihood ratio does not hold under sampling weights; use fit.wald")
     simpler, richer = sorted((simpler, richer), key=lambda fit: fit.n_parameters)
     ours, theirs = simpler._saturated[0], richer._saturated[0]
     same_items = set(simpler.items["item"]) == set(richer.items["item"])

@@ -2,22 +2,65 @@
 
 from collections.abc import Iterable
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 import polars as pl
 
 from ..data.names import quoted
-
-if TYPE_CHECKING:
-    from .fit import Fit
+from ..runtime import Floats
 
 _MOST_ROWS = 40
-_WARNINGS = {
-    "unanswered": "Nobody answered {}; the starting values were kept.",
-    "uninformative": "Held at the bound where more knowledge stops helping: {}.",
-    "unidentified": "Parameters of {} trade off against others; see check_identifiability.",
-    "weak": "Few answers bear on parameters of {}.",
+_STATUS, _KIND, _ESTIMATE = pl.col("status"), pl.col("parameter"), pl.col("estimate")
+_IS_EFFECT = _KIND.str.contains(r"^(slope|strength|share)\b")
+_IS_SHARE = _KIND.is_in(["state", "profile", "level"])
+_ERROR_SUM = _ESTIMATE.filter(_KIND.is_in(["slip", "guess"])).sum().over("item")
+_ERROR_COUNT = _KIND.is_in(["slip", "guess"]).sum().over("item")
+
+#: What may be wrong with a parameter, the gravest first. An item is named for its gravest alone.
+_FINDINGS = {
+    "Check the key and the skills of each item where more knowledge stops helping: {}.": (
+        (_STATUS == "uninformative")
+        | (_IS_EFFECT & (_STATUS != "fixed") & (_ESTIMATE < 1e-3))
+        | ((_ERROR_COUNT == 2) & (_ERROR_SUM > 1))
+    ),
+    "Nobody answered {}; the starting values were kept.": (_STATUS == "unanswered") & ~_IS_SHARE,
+    "Parameters of {} trade off against others; see check_identifiability.": (
+        (_STATUS == "unidentified") & ~_IS_SHARE
+    ),
+    "Parameters of {} lie on a bound, and have no standard error.": (
+        (_STATUS == "boundary") & ~_IS_SHARE
+    ),
+    "Few answers bear on parameters of {}.": (_STATUS == "weak") & ~_IS_SHARE,
 }
+
+
+class Fitted(Protocol):
+    """What a summary reports."""
+
+    converged: bool
+    log_likelihood: float
+    method: str
+    n_agreed: int
+    n_iter: int
+    n_parameters: int
+    n_people: float
+    notes: list[str]
+    starts: Floats
+
+    @property
+    def model(self) -> object: ...
+    @property
+    def items(self) -> pl.DataFrame: ...
+    @property
+    def aic(self) -> float: ...
+    @property
+    def bic(self) -> float: ...
+    @property
+    def g2(self) -> float | None: ...
+    @property
+    def g2_reason(self) -> str | None: ...
+    @property
+    def df(self) -> int | None: ...
 
 
 class Summary(str):
@@ -44,7 +87,7 @@ def _table(header: str, rows: Iterable[Iterable[str]]) -> str:
     return f"<table>{header}" + "".join(f"<tr>{_tags('td', row)}</tr>" for row in rows) + "</table>"
 
 
-def _facts(fit: Fit[Any]) -> list[tuple[str, str]]:
+def _facts(fit: Fitted) -> list[tuple[str, str]]:
     ending = "converged" if fit.converged else "NOT CONVERGED"
     if fit.g2 is None or fit.df is None:
         g2 = f"none, because {fit.g2_reason}"
@@ -68,35 +111,43 @@ def _facts(fit: Fit[Any]) -> list[tuple[str, str]]:
     ]
 
 
-def summarise(fit: Fit[Any]) -> Summary:
-    title, facts, notes = f"Fit of a {repr(fit.model).strip('<>')}", _facts(fit), list(fit.notes)
-    for status, warning in _WARNINGS.items():
-        marked = (
-            fit.status.filter(pl.col("status") == status)["item"]
-            .drop_nulls()
-            .unique(maintain_order=True)
-        )
-        if len(marked):
-            notes.append(
-                warning.format(quoted(marked, _MOST_ROWS if status == "uninformative" else 8))
-            )
+def _findings(fit: Fitted, parameters: pl.DataFrame) -> tuple[list[str], list[str]]:
+    """What is wrong, the gravest first, and the items that it concerns in that order."""
+    lines = [] if fit.converged else ["The search stopped short of a maximum; raise max_iter."]
+    named: dict[str, None] = {}
+    for text, applies in _FINDINGS.items():
+        owners = parameters.filter(applies).select(pl.coalesce("item", "parameter")).to_series()
+        if new := [name for name in owners.unique(maintain_order=True) if name not in named]:
+            lines.append(text.format(quoted(new, 8 if named else _MOST_ROWS)))
+            named |= dict.fromkeys(new)
+    shares = parameters.filter(_IS_SHARE)["status"]
+    for status, text in [("unidentified", "cannot be told apart"), ("boundary", "are estimated at 0")]:
+        if n := (shares == status).sum():
+            lines.append(f"Of the prior's {len(shares):,} probabilities, {n:,} {text}.")
     if fit.df is not None and fit.df < 0:
-        notes.append("There are more parameters than patterns; see check_identifiability.")
-    if fit.items.height > _MOST_ROWS:
+        lines.append("There are more parameters than patterns; see check_identifiability.")
+    return lines, list(named)
+
+
+def summarise(fit: Fitted, parameters: pl.DataFrame) -> Summary:
+    """`parameters` has each one's labels, `estimate` and `status`."""
+    title, facts, notes = f"Fit of a {repr(fit.model).strip('<>')}", _facts(fit), list(fit.notes)
+    (findings, named), items = _findings(fit, parameters), fit.items
+    if items.height > _MOST_ROWS:
+        rank = pl.col("item").replace_strict(named, range(len(named)), default=len(named))
+        items = (items.sort(rank, maintain_order=True) if named else items).head(_MOST_ROWS)
         notes.append(
-            f"The first {_MOST_ROWS} of {fit.items.height} items are shown; fit.items has all."
+            f"{_MOST_ROWS} of {fit.items.height} items are shown, any doubtful ones first; "
+            "fit.items has all."
         )
-    rows = [fit.items.columns] + [
-        [_cell(value) for value in row] for row in fit.items.head(_MOST_ROWS).rows()
-    ]
+    rows = [items.columns] + [[_cell(value) for value in row] for row in items.rows()]
 
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
-    lines = [title, "", *(f"{name:<16}{value}" for name, value in facts), "", *table, "", *notes]
-    summary = Summary("\n".join(lines).rstrip())
+    blocks = [[title], findings, [f"{name:<16}{value}" for name, value in facts], table, notes]
+    summary = Summary("\n\n".join("\n".join(lines) for lines in blocks if lines))
 
     header = f"<tr>{_tags('th', rows[0])}</tr>"
-    summary._html = (
-        _tags("h4", [title]) + _table("", facts) + _table(header, rows[1:]) + _tags("p", notes)
-    )
+    tables = _table("", facts) + _table(header, rows[1:])
+    summary._html = _tags("h4", [title]) + _tags("p", findings) + tables + _tags("p", notes)
     return summary
