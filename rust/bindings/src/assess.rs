@@ -86,7 +86,8 @@ impl StoredAssessment {
         instances: &str,
         migrate: bool,
     ) -> PyResult<Assessment> {
-        let test = py.detach(|| self.0.resume(start.0.copy(), parse(instances)?, migrate).raise())?;
+        let test =
+            py.detach(|| self.0.resume(start.0.copy(), parse(instances)?, migrate).raise())?;
         Ok(Assessment(Mutex::new(test)))
     }
 }
@@ -207,8 +208,8 @@ impl Assessment {
     }
 
     fn scores<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
-        let scores =
-            self.with(py, |test| test.scores(&(0..test.belief().items().len()).collect::<Vec<_>>()));
+        let scores = self
+            .with(py, |test| test.scores(&(0..test.belief().items().len()).collect::<Vec<_>>()));
         Ok(PyArray1::from_vec(py, scores.raise()?))
     }
 

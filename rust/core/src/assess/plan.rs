@@ -122,7 +122,8 @@ impl Plan {
     pub(super) fn prepare(start: Box<dyn Testable>, settings: Settings) -> Result<Self> {
         settings.check()?;
         let (items, n) = (start.items(), start.items().len());
-        let (mut supply, mut costs) = (vec![u32::from(settings.instances.is_none()); n], vec![1.0; n]);
+        let (mut supply, mut costs) =
+            (vec![u32::from(settings.instances.is_none()); n], vec![1.0; n]);
         for (name, instances) in settings.instances.iter().flatten() {
             items.find(name).inspect(|&item| supply[item] = instances.len() as u32);
         }
@@ -282,7 +283,9 @@ impl Assessment {
         if !settings.exposure.is_empty() {
             let random = &mut random(self.seed, 0);
             let closed = settings.exposure.iter().filter(|(_, share)| !random.random_bool(**share));
-            closed.filter_map(|(name, _)| plan.start.items().find(name)).for_each(|at| left[at] = 0);
+            closed
+                .filter_map(|(name, _)| plan.start.items().find(name))
+                .for_each(|at| left[at] = 0);
         }
         if let Some(budget) = settings.budget {
             let put = self.history.iter().map(|entry| &entry.question.item);

@@ -52,7 +52,8 @@ impl Assessment {
     fn falls(&self, items: &[usize], loss: impl Fn(&[f64]) -> f64) -> Vec<f64> {
         let (mut falls, mut column) = (vec![0.0; items.len()], Vec::new());
         for &target in &self.plan.targets {
-            let before = loss(&self.exact().marginals()[self.exact().model.design().levels(target)]);
+            let before =
+                loss(&self.exact().marginals()[self.exact().model.design().levels(target)]);
             for (fall, joint) in falls.iter_mut().zip(self.joints(target, items)) {
                 let after = |category: usize| {
                     column.clear();
@@ -70,7 +71,9 @@ impl Assessment {
         let mut users = vec![Vec::new(); design.variables.len()];
         for (place, &item) in items.iter().enumerate() {
             let skills = design.items[item].parents.iter();
-            skills.filter(|&&at| design.variables[at].reported).for_each(|&at| users[at].push(place));
+            skills
+                .filter(|&&at| design.variables[at].reported)
+                .for_each(|&at| users[at].push(place));
         }
         let mut scores = vec![0.0; items.len()];
         for (skill, places) in users.iter().enumerate().filter(|(_, places)| !places.is_empty()) {

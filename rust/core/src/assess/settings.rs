@@ -183,7 +183,11 @@ impl Default for Settings {
         Self {
             instances: None,
             select: Select::InformationGain { targets: None },
-            stop: Stop::Any(vec![Stop::Questions(USUAL_LENGTH), Stop::Probability(0.9), Stop::Gain(0.01)]),
+            stop: Stop::Any(vec![
+                Stop::Questions(USUAL_LENGTH),
+                Stop::Probability(0.9),
+                Stop::Gain(0.01),
+            ]),
             gain_targets: None,
             group: None,
             covariates: BTreeMap::new(),

@@ -114,8 +114,7 @@ impl Assessment {
             Stop::Questions(n) => (self.length() >= n).then_some(Reason::Questions),
             _ if owed => None,
             // No state is likelier than any one of its levels, which mostly saves the search.
-            Stop::Probability(p) => (self.least_decided() >= p
-                && belief.state().probability >= p)
+            Stop::Probability(p) => (self.least_decided() >= p && belief.state().probability >= p)
                 .then_some(Reason::Probability),
             Stop::Entropy(bits) => (self.exact().entropy() <= bits).then_some(Reason::Entropy),
             Stop::Decided(p) => (self.least_decided() >= p).then_some(Reason::Decided),

@@ -24,7 +24,7 @@ const THINNING: usize = 4;
 const GRIDS: [(f64, f64); 3] = [(1.5, 0.0), (1.2, 0.5), (0.8, 0.0)];
 
 /// `values` with nothing certain, and no table that is the same whatever is known.
-pub(super) fn unstuck(space: &Space, mut values: Vec<f64>) -> Vec<f64> {
+fn unstuck(space: &Space, mut values: Vec<f64>) -> Vec<f64> {
     let (parameters, centre) = (space.parameters(), space.centre());
     let mut is_flat = vec![false; values.len()];
     for (lower, higher) in space.ordered_chances() {
@@ -78,7 +78,8 @@ fn regridded(space: &Space, values: &[f64], (stretch, shift): (f64, f64)) -> Opt
         let weights = &mut moved[levels.clone()];
         weights.fill(EVEN_PART / n as f64);
         for (level, weight) in values[levels].iter().enumerate() {
-            let place = (last / 2.0 + (level as f64 - last / 2.0 - shift) / stretch).clamp(0.0, last);
+            let place =
+                (last / 2.0 + (level as f64 - last / 2.0 - shift) / stretch).clamp(0.0, last);
             let weight = (1.0 - EVEN_PART) * weight;
             weights[place.floor() as usize] += weight * (1.0 - place.fract());
             weights[place.ceil() as usize] += weight * place.fract();
@@ -88,8 +89,24 @@ fn regridded(space: &Space, values: &[f64], (stretch, shift): (f64, f64)) -> Opt
 }
 
 impl Objective<'_> {
+    /// The climb from a model's own values. One that is asked for just a few steps takes them from
+    /// there, and only a `thorough` one goes by way of others.
+    pub(super) fn first_climb(
+        &self,
+        start: Vec<f64>,
+        limits: Limits,
+        thorough: bool,
+    ) -> Result<Climb> {
+        const FEW_STEPS: usize = 100;
+        if !limits.accelerate || limits.max_iter <= FEW_STEPS {
+            return self.climb(start, limits);
+        }
+        let start = unstuck(self.space, start);
+        if thorough { self.ascend(start, limits) } else { self.climb(start, limits) }
+    }
+
     /// The best climb from `start`, by way of a sample or of other grids.
-    pub(super) fn ascend(&self, start: Vec<f64>, limits: Limits) -> Result<Climb> {
+    fn ascend(&self, start: Vec<f64>, limits: Limits) -> Result<Climb> {
         if self.data.cost() > DEAR {
             return self.climb(self.after_sample(start, limits)?, limits);
         }

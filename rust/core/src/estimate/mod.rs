@@ -3,6 +3,7 @@
 //! A [`Problem`] is a parameter space, a start, and an [`EStep`] that turns cells into a
 //! log-likelihood and expected counts. A new kind of model brings those three and no loop.
 
+mod ascent;
 pub(crate) mod blocks;
 mod data;
 mod discrepancy;
@@ -49,6 +50,11 @@ pub trait EStep: Send + Sync {
     /// Without folds, the predictive model takes a default strength of prior.
     fn folds(&self, _n: usize, _random: &mut Random) -> Result<Vec<[Box<dyn EStep>; 2]>> {
         Ok(Vec::new())
+    }
+
+    /// One in `every` of the people, if that is possible and leaves at `least` so many patterns.
+    fn thinned(&self, _every: usize, _least: f64) -> Result<Option<Box<dyn EStep>>> {
+        Ok(None)
     }
 
     /// The number of patterns and the cycles for each, if [`Self::add_scores`] is provided.

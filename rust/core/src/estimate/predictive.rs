@@ -147,12 +147,28 @@ impl Search<'_> {
         values
     }
 
+    /// The share of each parameter's information that is taken to be retained. A mode gathers people
+    /// into some of the states that they might be in, so with few people for each share, the
+    /// effects look larger than they are. Counting all the information offsets that.
+    fn assumed(&self) -> Vec<f64> {
+        const FEW_PEOPLE: f64 = 2.0;
+        let mut shares = vec![RETAINED; self.sums.own.len()];
+        for row in self.objective.space.free_shares() {
+            if self.exposure[row.start] < FEW_PEOPLE * row.len() as f64 {
+                row.for_each(|place| shares[self.originals[place]] = 1.0);
+            }
+        }
+        shares
+    }
+
     /// Effects that sum to `values`, with spreads and a tolerance to suit them.
     fn begin(&mut self, values: &[f64], counts: &[f64]) -> Vec<f64> {
         let zeros = vec![0.0; self.sums.precisions.len()];
         let (mut evidence, _) = self.evidence(&self.sums.of(&zeros), values, counts);
-        evidence.gradient.iter_mut().for_each(|gradient| *gradient *= RETAINED);
-        evidence.information.iter_mut().for_each(|information| *information *= RETAINED);
+        for (at, share) in self.assumed().into_iter().enumerate() {
+            evidence.gradient[at] *= share;
+            evidence.information[at] *= share;
+        }
         self.sums.estimate_spreads(&zeros, &evidence);
         let mut effects = self.sums.mode(&zeros, &evidence);
         let (sums, mut determined) = (self.sums.of(&effects), 0.0);
@@ -225,7 +241,11 @@ impl Search<'_> {
             *complete += weight * information * moved;
         }
         let share = |(found, complete): (f64, f64)| (found / complete).clamp(0.1, 1.0);
-        Ok(self.pooling.members.iter().map(|member| share(falls[family(member)])).collect())
+        let measured = self.pooling.members.iter().map(|member| share(falls[family(member)]));
+        let pairs = measured.zip(self.assumed());
+        Ok(pairs
+            .map(|(measured, assumed)| if assumed < 1.0 { measured } else { assumed })
+            .collect())
     }
 
     fn run(&mut self, estimate: &[f64], counts: &[f64]) -> Result<Vec<f64>> {
@@ -238,8 +258,7 @@ impl Search<'_> {
         }
         here = self.visit(here.effects, Source::Passes)?;
         let is_hurried = self.passes < STEPS;
-        let retained =
-            if is_hurried { vec![RETAINED; self.sums.own.len()] } else { self.retained(&here)? };
+        let retained = if is_hurried { self.assumed() } else { self.retained(&here)? };
         let mut is_settled = false;
         while self.passes > 0 {
             let mut observed = here.evidence.clone();

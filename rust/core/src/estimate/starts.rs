@@ -85,7 +85,7 @@ impl Problem {
             fail!(Model, "starts must be from 1 to {MAX_STARTS}, got {most}");
         }
         let climb = |start: usize| match start {
-            0 => objective.climb(self.start.clone(), limits),
+            0 => objective.first_climb(self.start.clone(), limits, options.starts.is_none()),
             _ => objective.climb(
                 space.draw(start.is_multiple_of(2), &mut random(options.seed, start as u64)),
                 limits,

@@ -21,6 +21,8 @@ use crate::{Names, Result, error::fail};
 pub const INFORMATIVE_GAP: f64 = 1e-6 + 1e-11;
 /// The most overall levels.
 pub const MAX_LEVELS: usize = 64;
+/// The most probabilities in the priors of all groups. A fit holds about a kilobyte for each.
+const MAX_PRIOR_CELLS: usize = 3_000_000;
 /// The chance that a learner says "don't know" to a mastered item.
 pub const DONT_KNOW_MASTERED: f64 = 0.01;
 /// The same for an item that is not mastered, until it is fitted.
@@ -248,6 +250,14 @@ impl Blim {
             Some((gates, choice)) => (choice.compile(&gates.graph, || self.list())?, choice.cost),
             None => (Arc::new(self.list()?), Cost::listed(self.structure.states()?.len())),
         };
+        let (each, n_groups) = (self.levels() * engine.n_cells(), self.groups.len());
+        if n_groups > 1 && each.saturating_mul(n_groups) > MAX_PRIOR_CELLS {
+            fail!(
+                TooLarge,
+                "{n_groups} groups with {each} probabilities in each prior pass the limit of \
+                 {MAX_PRIOR_CELLS}; merge groups, or use prior=SimpleLearning()"
+            );
+        }
         let mut space = Space::default();
         let items = self.add_items(&mut space);
         let mut prior = |group| {

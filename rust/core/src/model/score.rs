@@ -136,12 +136,18 @@ impl Model {
             control.step()?;
             let want = Want { entropy: true, ..Want::MARGINALS };
             let mut found = vec![(Vec::new(), Posterior::default()); patterns.len()];
-            self.for_each_posterior((data, group), patterns, &factors, want, |at, answers, own| {
-                entropy[at] = own.entropy / std::f64::consts::LN_2;
-                let (log_evidence, marginals) = (own.log_evidence, own.marginals.clone());
-                let posterior = Posterior { log_evidence, marginals, ..Posterior::default() };
-                found[at] = (answers.to_vec(), posterior);
-            })?;
+            self.for_each_posterior(
+                (data, group),
+                patterns,
+                &factors,
+                want,
+                |at, answers, own| {
+                    entropy[at] = own.entropy / std::f64::consts::LN_2;
+                    let (log_evidence, marginals) = (own.log_evidence, own.marginals.clone());
+                    let posterior = Posterior { log_evidence, marginals, ..Posterior::default() };
+                    found[at] = (answers.to_vec(), posterior);
+                },
+            )?;
             let people: Vec<_> = found.iter().map(|(answers, own)| (&answers[..], own)).collect();
             for (at, state) in self.states((&factors, group), &people).into_iter().enumerate() {
                 probability[at] = state.probability;

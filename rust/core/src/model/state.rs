@@ -58,7 +58,8 @@ impl Model {
         }
         let n_clamps =
             |probe: usize| if rank[probe] == usize::MAX { 0 } else { probes.classes(probe).len() };
-        let symbols = (0..probes.count()).map(|probe| first_clamp[probe] as usize + n_clamps(probe));
+        let symbols =
+            (0..probes.count()).map(|probe| first_clamp[probe] as usize + n_clamps(probe));
         let mut extended = Factors::new(probes, symbols);
         let clamp = |probe: usize, level: usize| Answer {
             item: probe as u32,
@@ -215,7 +216,8 @@ impl Model {
         }
         let reported: Vec<_> = design.reported().collect();
         let is_learned = |&at: &usize| {
-            let is_misconception = design.variables[reported[at]].levels[..] == ["absent", "present"];
+            let is_misconception =
+                design.variables[reported[at]].levels[..] == ["absent", "present"];
             !is_misconception && design.grid(reported[at]).is_none()
         };
         let none = Factors::new(design.engine.probes(), []);
