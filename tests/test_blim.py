@@ -166,7 +166,7 @@ def test_a_large_structure_is_fitted_with_levels_from_a_log():
     train, held_out = map(ls.Responses.from_long, logs)
     fit = ls.Blim(structure).fit(train, starts=1, tol=0.01)
     assert fit.model.prior.levels == 7
-    assert "SimpleLearning with 7 levels" in fit.summary()
+    assert "SimpleLearning prior of 7 levels" in fit.summary()
     assert fit.predictive.log_likelihood(held_out) > 1.015 * truth.log_likelihood(held_out)
     assert fit.items.row(-1) == (
         "t59",

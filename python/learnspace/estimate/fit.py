@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from .. import _core
+from ..data.fingerprint import Fingerprint
 from ..data.frames import Frame
 from ..data.responses import Responses
 from ..errors import ConvergenceWarning, DataError, ModelError
@@ -178,6 +179,15 @@ class Fit[M: Estimable]:
             raise ModelError(f"a {type(self.model).__name__} has no score; use predict or mastery")
         return score(responses, threads=threads)
 
+    def unseen(self, responses: Responses | Frame, *, threads: int | None = None) -> pl.DataFrame:
+        """The names in `responses` that the fit never saw: `kind`, `name` and their `rows`."""
+        return self.model.unseen(responses, threads=threads)
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        """What tells these answers from any others."""
+        return self.start.fingerprint_of(self.responses)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Saves `predictive`. For the estimates themselves, use `fit.model.save`."""
         self.predictive.save(path)
@@ -318,7 +328,9 @@ class Fit[M: Estimable]:
         name = pl.format("{}[{}]", "parameter", owner).str.strip_suffix("[]")
         rank = pl.int_range(pl.len()).over(name)
         names = labels.select(
-            name=pl.when(pl.len().over(name) > 1).then(pl.format("{}#{}", name, rank)).otherwise(name)
+            name=pl.when(pl.len().over(name) > 1)
+            .then(pl.format("{}#{}", name, rank))
+            .otherwise(name)
         )
         errors = np.where(table["status"].is_in(["ok", "weak"]).to_numpy(), errors, np.nan)
         matrix = pl.DataFrame(errors.T @ errors, names["name"].to_list(), orient="col")
@@ -467,12 +479,7 @@ def likelihood_ratio(simpler: Fit[Any], richer: Fit[Any]) -> Test:
     if simpler.responses.is_survey or richer.responses.is_survey:
         raise DataError("a likelihood ratio does not hold under sampling weights; use fit.wald")
     simpler, richer = sorted((simpler, richer), key=lambda fit: fit.n_parameters)
-    ours, theirs = simpler._saturated[0], richer._saturated[0]
-    same_items = set(simpler.items["item"]) == set(richer.items["item"])
-    same_table = simpler.responses.groups != richer.responses.groups or math.isclose(
-        ours or 0, theirs or 0
-    )
-    if not (same_items and same_table and math.isclose(simpler.n_people, richer.n_people)):
+    if not simpler.fingerprint.matches(richer.fingerprint):
         raise DataError("the two fits are not of the same answers")
     statistic, df = (
         2 * (richer.log_likelihood - simpler.log_likelihood),

@@ -121,7 +121,10 @@ def _findings(fit: Fitted, parameters: pl.DataFrame) -> tuple[list[str], list[st
             lines.append(text.format(quoted(new, 8 if named else _MOST_ROWS)))
             named |= dict.fromkeys(new)
     shares = parameters.filter(_IS_SHARE)["status"]
-    for status, text in [("unidentified", "cannot be told apart"), ("boundary", "are estimated at 0")]:
+    for status, text in [
+        ("unidentified", "cannot be told apart"),
+        ("boundary", "are estimated at 0"),
+    ]:
         if n := (shares == status).sum():
             lines.append(f"Of the prior's {len(shares):,} probabilities, {n:,} {text}.")
     if fit.df is not None and fit.df < 0:

@@ -32,13 +32,15 @@ class Test:
 
 
 def _test(differences: Floats, errors: Floats) -> Test | None:
-    """Whether `differences` are zero, given their independent `errors`. `None` if they have none."""
+    """Whether `differences` are zero, given their independent `errors`, if they have any."""
     spreads = np.linalg.norm(errors, axis=0)
     if not (spreads > 1e-9).all():
         return None
     sizes, directions = np.linalg.eigh((errors / spreads).T @ (errors / spreads))
     kept = sizes > 1e-9
-    statistic = float((np.square((differences / spreads) @ directions[:, kept]) / sizes[kept]).sum())
+    statistic = float(
+        (np.square((differences / spreads) @ directions[:, kept]) / sizes[kept]).sum()
+    )
     df = int(kept.sum())
     return Test(statistic, df, _core.chi_squared_tail(statistic, df) or 0.0)
 

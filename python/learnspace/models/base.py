@@ -4,12 +4,11 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
 
-from .. import _core
 from ..data.fingerprint import Fingerprint, of_sequences
 from ..data.frames import Frame
 from ..data.names import Labels, Vocabulary
@@ -17,29 +16,9 @@ from ..data.responses import Responses
 from ..errors import ModelError
 from ..estimate.constraints import Bounds, Fixed, Tied, as_mapping, resolve
 from ..estimate.fit import Fit
+from ..estimate.protocols import Core, Data
 from ..runtime import Floats, Progress, Run, number, run, running, whole
 from .storage import from_json, write_text
-
-
-class Core(Protocol):
-    """A model in the Rust core."""
-
-    def with_values(self, values: Floats) -> Self: ...
-    def values(self) -> Floats: ...
-    def labels(self) -> tuple[list[str], list[str], list[int | None], list[bool]]: ...
-    def groups(self) -> list[str]: ...
-    def to_json(self) -> str: ...
-
-
-class Data(Protocol):
-    """Responses that are bound to a model, ready for passes."""
-
-    def expect(self, model: Any, run: Run) -> tuple[float, Floats]: ...
-    def saturated(self) -> tuple[float | None, str | None]: ...
-    def has_repeats(self) -> bool: ...
-    def problem(
-        self, model: Any, method: str, constraints: str, smoothing: float
-    ) -> _core.Problem: ...
 
 
 class Model(ABC):

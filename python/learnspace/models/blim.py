@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -84,9 +84,22 @@ def _distribution(name: str, given: object, n: int) -> Floats:
     return values if abs(values.sum() - 1) < 1e-12 and values.max() <= 1 else values / values.sum()
 
 
+def _is_curriculum(structure: Structure) -> bool:
+    """Whether its states are too many for a probability each, and `SimpleLearning` applies."""
+    return (
+        2 ** len(structure.items) > MAX_FREE_STATES
+        and structure.core.count_up_to(MAX_FREE_STATES) is None
+        and structure.is_learning_space
+    )
+
+
 def _prior(structure: Structure, prior: object) -> tuple[Any, dict[str, Floats]]:
     """The form of a prior, and the values of each kind of its parameters."""
     if prior is None:
+        prior = SimpleLearning(levels=DEFAULT_LEVELS) if _is_curriculum(structure) else "uniform"
+    if isinstance(prior, str):
+        if prior != "uniform":
+            raise ModelError(f'the only prior with a name is "uniform", got {prior!r}')
         return "uniform", {}
     if isinstance(prior, SimpleLearning):
         levels, learn = (
@@ -129,10 +142,11 @@ class Blim(StaticModel):
         structure: The states.
         slip: The chance of a wrong answer to a mastered item: a number, an array or a mapping.
         guess: The chance of a right answer to any other. `slip + guess` must be below 1.
-        prior: Uniform if `None`, an array aligned with `structure.states()`, a mapping by state
-            (those left out get 0), or `SimpleLearning`. A fit estimates it in the form given.
-            From `None` it estimates a probability for each state or, past 100,000 states,
-            `SimpleLearning` with 7 levels.
+        prior: `"uniform"`, an array aligned with `structure.states()`, a mapping by state (those
+            left out get 0), or `SimpleLearning`. `None` is uniform up to 100,000 states, and for a
+            larger learning space `SimpleLearning` with 7 levels. A fit estimates the prior in the
+            form given. From a uniform one it estimates a probability for each state, or past
+            100,000 states that same `SimpleLearning`.
         dont_know: The chance of "don't know" on an item that is not mastered, if that is a third
             answer. On a mastered item it is 0.01.
         groups: Groups of learners that each get a copy of the prior. A fit to responses with a
@@ -144,7 +158,7 @@ class Blim(StaticModel):
         structure: Structure,
         slip: ByItem = 0.1,
         guess: ByItem = 0.1,
-        prior: ArrayLike | Mapping[Any, float] | SimpleLearning | None = None,
+        prior: ArrayLike | Mapping[Any, float] | SimpleLearning | Literal["uniform"] | None = None,
         *,
         dont_know: ByItem | None = None,
         groups: Iterable[object] = (),
@@ -219,7 +233,7 @@ class Blim(StaticModel):
         )
 
     @property
-    def prior(self) -> Floats | SimpleLearning | None:
+    def prior(self) -> Floats | SimpleLearning | Literal["uniform"] | None:
         """The prior, in the form that `Blim` takes. With groups, use `for_group` first."""
         self._group(None)
         given = self._given
@@ -233,7 +247,9 @@ class Blim(StaticModel):
             )
         if "learn" in given:
             return SimpleLearning(given["learn"].copy())
-        return given["state"].copy() if "state" in given else None
+        if "state" in given:
+            return given["state"].copy()
+        return "uniform" if _is_curriculum(self._structure) else None
 
     def for_group(self, group: object) -> Blim:
         """The model of one group alone."""
@@ -252,7 +268,7 @@ class Blim(StaticModel):
         structure, form, given, notes = self._structure, self.prior_form, self._given, []
         if form == "uniform" and "prior" not in fixed:
             form = "free"
-            if structure.core.count_up_to(MAX_FREE_STATES) is None and structure.is_learning_space:
+            if _is_curriculum(structure):
                 form, of_prior = _prior(structure, SimpleLearning(levels=DEFAULT_LEVELS))
                 given = given | of_prior
                 notes = [
@@ -317,7 +333,9 @@ class Blim(StaticModel):
 
     def __repr__(self) -> str:
         prior = self.prior_form if isinstance(self.prior_form, str) else "SimpleLearning"
-        return f"<Blim of {len(self._structure.items)} items with a {prior} prior>"
+        levels = self.prior_form["simple_learning"]["levels"] if "spread" in self._given else 0
+        extent = f" of {levels} levels" if levels else ""
+        return f"<Blim of {len(self._structure.items)} items with a {prior} prior{extent}>"
 
 
 OPENERS["blim"] = lambda saved: Blim.from_core(saved.model())
