@@ -81,3 +81,28 @@ def test_a_covariate_is_the_same_in_all_of_a_persons_rows():
     log = {"person": [1, 2, 1], "item": list("aab"), "correct": [1, 0, 1], "x": [3, 4, 5]}
     with pytest.raises(ls.DataError, match="'x', row 2"):
         ls.Responses.from_long(log, covariates=["x"])
+
+
+@pytest.mark.parametrize("read", [wide, long])
+def test_people_share_a_pattern_only_with_the_same_covariates(read):
+    frame = pl.concat(
+        [WIDE, WIDE.with_columns(pl.col("person") + "2", x=pl.Series([0.5, 7, 2, 0]))]
+    )
+    responses = read(frame, weight="n", covariates=["x"])
+    (plain,), (split,) = responses.parts, responses.parts_with(["x"])
+    assert (plain.core.n_patterns(), split.core.total_weight()) == (3, 10)
+    assert split.core.people().tolist() == [0, 1, 2, 3, 0, 4, 2, 3]
+    with pytest.raises(ls.DataError, match="covariates 'y'"):
+        responses.parts_with(["y"])
+
+
+@pytest.mark.parametrize("n_rows", [40, 3000])
+def test_a_groups_rows_are_those_that_a_filter_finds(n_rows):
+    person = np.random.default_rng(1).integers(30, size=n_rows)
+    log = pl.DataFrame({"person": person, "item": "a", "correct": 1, "g": person % 11})
+    responses = ls.Responses.from_long(log, group="g")
+    assert responses.people.to_list() == list(dict.fromkeys(person))
+    assert responses.groups == tuple(sorted({str(one % 11) for one in person}))
+    for part in responses.parts:
+        expected = np.flatnonzero(person % 11 == int(part.group))
+        assert responses.log.rows_of(part.rows).tolist() == expected.tolist()
