@@ -21,6 +21,8 @@ def write(folder):
     model, n = true_model("class"), SIZE // FILES
     for at in range(FILES):
         model.simulate(n, at).write_parquet(folder / f"wide{at}.parquet")
+        if at == 0:
+            pl.scan_parquet(folder / "wide0.parquet").sink_csv(folder / "wide.csv")
         random, people = np.random.default_rng(at), max(n // ANSWERS_A_PERSON, 1)
         log = {
             "person": at * people + random.integers(people, size=n),
@@ -33,7 +35,8 @@ def write(folder):
 
 def scan(path):
     """Every column is decoded and nothing is kept."""
-    return timed(lambda: pl.scan_parquet(path).select(pl.all().sum()).collect())[0]
+    scanner = pl.scan_csv if path.suffix == ".csv" else pl.scan_parquet
+    return timed(lambda: scanner(path).select(pl.all().sum()).collect())[0]
 
 
 def read(path):
@@ -78,13 +81,16 @@ def run():
             wide, log = (folder / f"{kind}{files}.parquet" for kind in ("wide", "log"))
             seconds, patterns, memory = alone(read, wide)
             work, note = f"read {n:,} people × 20 items", f"{patterns:,} patterns"
-            yield Row(work, seconds, "polars scan", alone(scan, wide), 0.5, memory, note=note)
+            yield Row(work, seconds, "polars scan", alone(scan, wide), 1 / 1.5, memory, note=note)
             seconds, n_iter, memory = alone(fit, wide)
             yield Row(
                 "read and fit them", seconds, memory=memory, note=f"{n_iter} passes; cap 2 GB"
             )
             seconds, _, memory = alone(read, log)
             yield Row(f"read a log of {n:,} rows", seconds, memory=memory, note="cap 4 GB")
+        seconds, _, memory = alone(read, text := folder / "wide.csv")
+        work = f"read {SIZE // FILES:,} people × 20 items from CSV"
+        yield Row(work, seconds, "polars scan", alone(scan, text), 1 / 1.5, memory)
         seconds, _, memory = alone(score, folder / "wide0.parquet")
         yield Row(f"write the scores of {SIZE // FILES:,} people", seconds, memory=memory)
     yield passes()

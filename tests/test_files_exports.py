@@ -169,6 +169,19 @@ def test_what_describes_people_and_answers_is_passed_on(saved):
     )
 
 
+def test_a_date_format_leaves_an_order_of_numbers_alone(saved):
+    path = saved("person,item,correct,order,when\np,a,1,7,02/01/1970\n")
+    log = ls.read_responses(path, time="when", date_format="%d/%m/%Y").log
+    assert (log.order[0], log.times.seconds[0]) == (7, 86400)
+
+
+def test_a_typed_file_may_lack_a_skill(tmp_path):
+    for skills in (pl.Series([1.0, float("nan")]), pl.Series(["x", "NA"], dtype=pl.Categorical)):
+        log = {"person": "p", "item": ["a", "b"], "correct": 1, "skill": skills}
+        pl.DataFrame(log).write_parquet(tmp_path / "log.parquet")
+        assert skills_of(tmp_path / "log.parquet")[1] is None
+
+
 @pytest.mark.parametrize(
     "name",
     [

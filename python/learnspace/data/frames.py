@@ -169,7 +169,8 @@ def batches_of(frame: Frame, columns: Sequence[str] | None) -> Iterator[pl.DataF
     places = {name: at for at, name in enumerate(present)}
     chosen = frame.select(pl.nth([places[name] for name in columns]))
     batches = chosen.collect_batches(chunk_size=max(BATCH_CELLS // max(len(columns), 16), 1))
-    yield next(batches, pl.DataFrame(schema=chosen.collect_schema()))
+    first = next(batches, None)
+    yield pl.DataFrame(schema=chosen.collect_schema()) if first is None else first
     yield from batches
 
 

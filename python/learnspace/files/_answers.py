@@ -116,10 +116,9 @@ class Files(Batches):
     def _cleaned(self, name: str, batch: pl.DataFrame, table: Table) -> pl.Series:
         role, source = self._sources[name]
         column, rows = batch[source], batch[ROW]
-        if role in ("person", "group", "instance"):
-            return _cells.names(column, rows, required=role != "instance")
-        if role in ("skill", "keep"):
-            return _cells.without_blanks(_cells.names(column, rows, required=False))
+        if role in ("person", "group", "instance", "skill", "keep"):
+            names = _cells.names(column, rows, required=role in ("person", "group"))
+            return _cells.without_blanks(names) if role == "skill" or name in KEPT else names
         parse = _cells.numbers if role in ("order", "time", "covariates") else _cells.weights
         return parse(column, rows, self._request.decimal, table.separator)
 
@@ -220,11 +219,13 @@ class Long(Files):
         def cells() -> Iterator[pl.Series]:
             return (one[source].drop_nulls().str.strip_chars() for _, one in self._read([source]))
 
-        if self._request.date_format is not None:
-            return [self._request.date_format]
         if source not in self._date_formats:
             example = next((some[0] for some in cells() if len(some)), "")
-            self._date_formats[source] = times.formats_of(example, cells())
+            # Beside a time of its own, an order of numbers is no date.
+            has_other = self._sources.get("time", ("", source))[1] != source
+            is_number = has_other and re.fullmatch(r"-?\d+([.,]\d+)?", example)
+            given = None if is_number else self._request.date_format
+            self._date_formats[source] = [given] if given else times.formats_of(example, cells())
         return self._date_formats[source]
 
     def _cleaned(self, name: str, batch: pl.DataFrame, table: Table) -> pl.Series:

@@ -10,7 +10,7 @@ import polars as pl
 
 from ..data import codebook
 from ..data.codebook import Codebook
-from ..data.names import folded
+from ..data.names import folded, quoted
 from ..errors import DataError
 
 #: The column of a batch that holds each row's number in its file.
@@ -74,16 +74,16 @@ def refuse_near_twins(items: Iterable[str]) -> None:
     for item in items:
         if (other := spelled.setdefault(folded(item), item)) != item:
             raise DataError(
-                f"the items {other!r} and {item!r} differ only in letter case or Unicode form; "
+                f"the items {quoted([other, item])} differ only in letter case or Unicode form; "
                 "spell them alike, or name both in items= if they are two"
             )
 
 
 def without_blanks(column: pl.Series) -> pl.Series:
     """Nulls for the usual spellings of a missing value."""
-    if column.dtype != pl.String:
-        return column
-    cells = column.alias("")
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column.fill_nan(None) if column.dtype.is_float() else column
+    cells = column.alias("").cast(pl.String)
     return cells.replace(
         [one for one in cells.unique() if one and one.lower() in codebook.MISSING], None
     )

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import polars as pl
 
@@ -90,14 +90,11 @@ class Delimited:
 
     def scan(self, header: int, schema: Schema) -> pl.LazyFrame:
         """The cells, with nulls for those that a row lacks, and for NA among numbers."""
-        return self._scan(header, schema, self.separator, self._quote)
-
-    def _scan(self, header: int, schema: Schema, separator: str, quote: str | None) -> pl.LazyFrame:
         return pl.scan_csv(
             self._source,
             has_header=False,
-            separator=separator,
-            quote_char=quote,
+            separator=self.separator,
+            quote_char=self._quote,
             eol_char=self._ending,
             skip_lines=self._ends[header],
             schema=dict(schema),
@@ -108,18 +105,30 @@ class Delimited:
             glob=False,
         )
 
+    def _bytes(self) -> BinaryIO:
+        source = self._source
+        return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+
     def has_short_line(self, header: int, width: int) -> bool:
-        """A quick test before `refuse_ragged`. A line break in a cell is a false alarm."""
-        line = pl.first().str.replace_all('"[^"]*"', "x") if self._quote else pl.first()
-        is_short = line.str.count_matches(self.separator, literal=True) < width - 1
-        is_filled = line.str.strip_chars(f" \t\r{self.separator}") != ""
-        lines = self._scan(header, {"line": pl.String}, "\0", None)
-        return bool(lines.select((is_short & is_filled).any()).collect(engine="streaming").item())
+        """A quick test before `refuse_ragged`. An empty line or a cell of two is a false alarm."""
+        separator, ending, skipped = (
+            self.separator.encode(),
+            self._ending.encode(),
+            self._ends[header],
+        )
+        others = bytes(set(range(256)) - {*separator, *ending, *(self._quote or "").encode()})
+        with self._bytes() as file:
+            while lines := file.read(2 * _HEAD_BYTES) + file.readline():
+                body, skipped = lines.split(ending, skipped)[-1].rstrip(b"\r\n"), 0
+                marks = body.translate(None, others).replace(b'""', b"")
+                marks = re.sub(b'"[^"\r\n]*"?', b"", marks) if b'"' in marks else marks
+                starts = (ending + marks).count(ending + separator * (width - 1))
+                if body and starts <= marks.count(ending):
+                    return True
+        return False
 
     def _all_rows(self) -> Iterator[list[str]]:
-        source = self._source
-        data = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
-        with io.TextIOWrapper(data, "utf-8-sig", "replace", newline="") as text:
+        with io.TextIOWrapper(self._bytes(), "utf-8-sig", "replace", newline="") as text:
             yield from _reader(text, self.separator, self._quote)
 
     def refuse_ragged(self, header: int, least: int, most: int) -> None:

@@ -1,8 +1,12 @@
 """The JSON of the `knowledgespaces` package, checked as it is read."""
 
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ..data.names import check_distinct, quoted
 from ..errors import DataError, TooLargeError
@@ -51,9 +55,22 @@ def lists(value: object, what: str, known: list[str]) -> list[list[str]]:
     """A list of lists of `known` names."""
     if not isinstance(value, list):
         raise DataError(f"{what} must be a list of lists of names, got {value!r:.80}")
-    found = [names(one, f"entry {at} of {what}") for at, one in enumerate(value)]
-    if odd := set().union(*found).difference(known):
+    # All are checked at once, and one by one only to find a fault.
+    if not set(map(type, value)) <= {list} or not set(map(type, chain(*value))) <= {str}:
+        for at, one in enumerate(value):
+            names(one, f"entry {at} of {what}")
+    if odd := set(chain(*value)).difference(known):
         raise DataError(f"{what} names {quoted(sorted(odd))}, not among {quoted(known)}")
+    return value
+
+
+def matrix(sets: list[list[str]], members: list[str]) -> NDArray[np.uint8]:
+    """A row for each set, with a 1 for each of the `members` that it holds."""
+    check_size(len(sets) * len(members), MAX_CELLS, "rows times columns")
+    places = {name: at for at, name in enumerate(members)}
+    rows = np.repeat(np.arange(len(sets)), np.fromiter(map(len, sets), np.intp))
+    found = np.zeros((len(sets), len(members)), np.uint8)
+    found[rows, np.fromiter(map(places.get, chain(*sets)), np.intp, len(rows))] = 1
     return found
 
 

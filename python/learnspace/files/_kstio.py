@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from ..data.names import check_distinct, names_of
 from ..errors import DataError
-from ._cells import refuse
 from .opening import MAX_COLUMNS, check_size
 
 Digits = NDArray[np.uint8]
@@ -47,46 +46,45 @@ def item_names(n: int, items: Iterable[object] | None, joiner: str = ".") -> lis
 
 
 def digits_of(
-    rows: pl.Series, lines: pl.Series, width: int | None = None, hint: str = ""
+    rows: list[str], lines: pl.Series, width: int | None = None, hint: str = ""
 ) -> Digits:
     """Texts of one length as a matrix."""
-    if rows.is_empty():
+    if not rows:
         raise DataError("there are no rows of digits")
-    refuse(rows, lines, ~rows.str.contains("^[0-9]+$").fill_null(False), f"digits alone{hint}")
-    width = len(rows[0]) if width is None else width
+    width, joined = len(rows[0]) if width is None else width, "".join(rows).encode()
     check_size(width, MAX_COLUMNS, "items")
-    refuse(rows, lines, rows.str.len_bytes() != width, f"{width} digits, one an item{hint}")
-    return np.frombuffer(rows.str.join().item().encode(), np.uint8).reshape(-1, width) - ord("0")
+    if not joined.isdigit() or set(map(len, rows)) != {width}:
+        at = next(
+            at for at, row in enumerate(rows) if len(row) != width or not row.encode().isdigit()
+        )
+        raise DataError(
+            f"row {lines[at]} holds {rows[at]!r:.80}; expected {width} digits, one an item{hint}"
+        )
+    return np.frombuffer(joined, np.uint8).reshape(-1, width) - ord("0")
 
 
 def parse(text: str) -> Matrix:
     """Reads the matrix, KST or SRBT form."""
-    lines = pl.Series("digits", [text]).str.split("\n").explode().str.strip_chars().to_frame()
-    lines = lines.with_row_index("line", 1).filter(pl.col("digits") != "")
-    kind = None
-    if lines.height and lines["digits"][0].upper().startswith("#SRBT"):
-        words = lines["digits"][0].lower().split()
+    kind, every = None, list(map(str.strip, text.split("\n")))
+    if (words := next(filter(None, every), "").lower().split()) and words[0].startswith("#srbt"):
         if len(words) < 3 or words[1] != "v2.0" or words[2] not in _KINDS or "binary" in words[3:4]:
-            raise DataError(
-                f"line {lines['line'][0]}: expected #SRBT v2.0 and one of {', '.join(_KINDS)}, in "
-                "ASCII"
-            )
+            raise DataError(f"expected #SRBT v2.0 and one of {', '.join(_KINDS)}, in ASCII")
         kind = words[2]
-    lines = lines.filter(~pl.col("digits").str.starts_with("#"))
-    first = lines["digits"].head(3).to_list()
+    lines = [at for at, row in enumerate(every, 1) if row and row[0] != "#"]
+    rows = [every[at - 1] for at in lines]
     # A matrix's lines are equally long, and a count of items is shorter than a row of them.
-    is_kst = len(first) == 3 and first[0] == str(len(first[2])) != "1"
+    is_kst = len(rows) > 2 and rows[0] == str(len(rows[2])) != "1"
     n_counts = 1 if kind == "relation" else 2 if kind or is_kst else 0
-    if len(first) < n_counts or not all(re.fullmatch("[0-9]{1,12}", n) for n in first[:n_counts]):
+    if len(rows) < n_counts or not all(re.fullmatch("[0-9]{1,12}", n) for n in rows[:n_counts]):
         raise DataError("expected the number of items, and then of rows, before the digits")
-    counts, body = [int(count) for count in first[:n_counts]], lines.slice(n_counts)
-    if counts and counts[-1] != body.height:
+    counts, body = [int(count) for count in rows[:n_counts]], rows[n_counts:]
+    if counts and counts[-1] != len(body):
         raise DataError(
-            f"line {lines['line'][n_counts - 1]} announces {counts[-1]} rows, but {body.height} "
-            "follow; is the file cut short?"
+            f"line {lines[n_counts - 1]} announces {counts[-1]} rows, but {len(body)} follow; is "
+            "the file cut short?"
         )
-    digits = digits_of(body["digits"], body["line"], counts[0] if counts else None)
-    return Matrix(digits, body["line"], kind)
+    numbers = pl.Series(lines[n_counts:], dtype=pl.Int64)
+    return Matrix(digits_of(body, numbers, counts[0] if counts else None), numbers, kind)
 
 
 def spell(digits: Digits, form: str, kind: str) -> str:

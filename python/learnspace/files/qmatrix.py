@@ -14,7 +14,7 @@ from ..errors import DataError
 from . import _json, _kstio, _matrix
 from ._cells import is_plain_answer, key
 from ._table import Dialect, Table
-from .opening import FilePath, check_size, naming, path_of
+from .opening import FilePath, naming, path_of
 
 #: The items of the rows, if the file names them, the skills, and the cells.
 _Parts = tuple[list[str] | None, list[str], _kstio.Digits]
@@ -26,16 +26,13 @@ _LEVELS = (
 
 def _from_json(content: dict[str, Any]) -> _Parts:
     items, skills = (_json.names(content.get(name), f'"{name}"') for name in ("items", "skills"))
-    check_size(len(items) * len(skills), _json.MAX_CELLS, "items times skills")
     mapping = _json.by_item(content.get("mapping"), '"mapping"', items)
     check_distinct(items)
-    places = {skill: at for at, skill in enumerate(skills)}
-    matrix = np.zeros((len(items), len(skills)), np.uint8)
-    for row, own in zip(
-        matrix, _json.lists(list(mapping.values()), '"mapping"', skills), strict=True
-    ):
-        row[[places[skill] for skill in own]] = 1
-    return items, skills, matrix
+    return (
+        items,
+        skills,
+        _json.matrix(_json.lists([*mapping.values()], '"mapping"', skills), skills),
+    )
 
 
 def _from_warehouse(table: Table, skills: list[str]) -> _Parts:

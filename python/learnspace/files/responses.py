@@ -67,7 +67,7 @@ def _read_patterns(path: Path, request: Request) -> pl.DataFrame:
             raise DataError(f"the patterns are stored as {patterns.dtype}, not as text{_ZEROS}")
         is_odd = ~patterns.str.contains("^(0|1|NA)+$").fill_null(False)
         _cells.refuse(patterns, rows, is_odd, f"0, 1 or NA for each item{_ZEROS}")
-        digits = _kstio.digits_of(patterns.str.replace_all("NA", "9"), rows, hint=_ZEROS)
+        digits = _kstio.digits_of(patterns.str.replace_all("NA", "9").to_list(), rows, hint=_ZEROS)
         names = _kstio.item_names(digits.shape[1], request.items, "")
         answers = _from_digits(digits, rows, names, replace(request, missing=[9]))
         counts = _cells.weights(frame[count], rows, request.decimal, table.separator)

@@ -13,7 +13,7 @@ from . import _cells, _json, _kstio, _matrix
 from ._cells import ROW, key
 from ._delimited import head_of
 from ._table import Dialect, Table, is_text
-from .opening import FilePath, check_size, naming, path_of, read_text
+from .opening import FilePath, naming, path_of, read_text
 
 type Kind = Literal["states", "basis", "relation", "clauses", "prerequisites"]
 
@@ -97,8 +97,7 @@ def _from_json(content: dict[str, Any], kind: str | None) -> Structure:
     sets = _json.lists(content[name], f'"{name}"', items)
     if name == "relations":
         return _from_order(sets, items)
-    check_size(len(sets) * len(items), _json.MAX_CELLS, "states times items")
-    return Structure.from_states(map(set, sets), items)
+    return Structure.from_states(_json.matrix(sets, items) > 0, items)
 
 
 def _from_pairs(table: Table, items: list[str] | None) -> Structure:
