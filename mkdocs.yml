@@ -6,6 +6,7 @@ nav:
   - fitting.md
   - curricula.md
   - networks.md
+  - traits.md
   - tracing.md
   - assessment.md
   - files.md

@@ -18,6 +18,7 @@ from ..data.frames import Frame
 from ..data.responses import Responses
 from ..errors import ConvergenceWarning, DataError, ModelError
 from ..runtime import Floats, Progress, Run, number, running, to_json, whole
+from .coefficients import coefficient_table
 from .protocols import Data, Estimable, Serving, WithMastery, WithPredict
 from .summary import Summary, summarise
 from .survey import replicate_factor, resampled_weights
@@ -66,12 +67,13 @@ class Fit[M: Estimable]:
         job: Run,
     ) -> None:
         self.start, self.responses, self.notes = start, responses, notes
-        self.constraints, self.smoothing, self.options = to_json(constraints), smoothing, options
+        self.smoothing, self.options = smoothing, options
         self.is_constrained = bool(constraints["bounds"] or constraints["ties"])
         self._run: Run = (job[0], None)
         self.method = method
-        found = self.problem.maximise(to_json(options), job)
-        self.model: M = start.with_values(found["values"])
+        self.constraints = to_json(constraints | {"sizes": start.group_sizes(self.data, job)})
+        found = self._maximise(job)
+        self.model: M = self.start.with_values(found["values"])
         self.log_likelihood: float = found["log_likelihood"]
         if method != "ml":
             self.log_likelihood = self.data.expect(self.model.core, job)[0]
@@ -91,6 +93,23 @@ class Fit[M: Estimable]:
                 "or go on with fit.model.fit(...)"
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _maximise(self, job: Run) -> dict[str, Any]:
+        """The best maximum. Only that tells the scale and the grid of a trait, so it is then moved
+        to those and found again."""
+        found = self.problem.maximise(to_json(self.options), job)
+        if not (found["converged"] and self.options["accelerate"]):
+            return found
+        better = self.start.with_values(found["values"]).rescaled(self.constraints, found["counts"])
+        if better is None:
+            return found
+        moved, self.constraints = better
+        self.start = moved.with_values(self.start.values)
+        del self.data, self.problem
+        problem = self.data.problem(moved.core, self.method, self.constraints, self.smoothing)
+        again = problem.maximise(to_json(self.options | {"starts": 1}), job)
+        starts = found["starts"] - found["starts"].max() + again["starts"][0]
+        return again | {"starts": starts, "agreed": found["agreed"]}
 
     @cached_property
     def data(self) -> Data:
@@ -223,6 +242,18 @@ class Fit[M: Estimable]:
         note = pl.format("{} {}", kind, "status").unique(maintain_order=True).str.join(", ")
         notes = marked.group_by("item").agg(note=note)
         return self.model.item_table().join(notes, on="item", how="left", maintain_order="left")
+
+    def coefficients(self) -> pl.DataFrame:
+        """The `estimate` and the `se` of the slope on each `covariate`, for one of its own units.
+
+        With several traits there is a column `trait`. For the LCDM there is a column `item`, and
+        `covariate` is `intercept`, a skill, or an interaction such as `add:carry`.
+        """
+        if not (rows := self.model.coefficients()):
+            raise ModelError(
+                'coefficients() needs a fit to Responses(frame, covariates=[...]), or the rule "lcdm"'
+            )
+        return coefficient_table(rows, *self.errors())
 
     def standard_errors(
         self,

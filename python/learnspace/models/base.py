@@ -14,6 +14,7 @@ from ..data.frames import Frame
 from ..data.names import Labels, Vocabulary
 from ..data.responses import Responses
 from ..errors import ModelError
+from ..estimate.coefficients import Coefficient
 from ..estimate.constraints import Bounds, Fixed, Tied, as_mapping, resolve
 from ..estimate.fit import Fit
 from ..estimate.protocols import Core, Data
@@ -99,6 +100,27 @@ class Model(ABC):
         return self.core.values()
 
     @cached_property
+    def named(self) -> _core.Parameters:
+        """The values under their names."""
+        return self.core.parameters()
+
+    def with_covariates_of(self, model: Self, responses: Responses | None = None) -> Self:
+        """This model with the covariates of `model`, and any further ones of `responses`."""
+        return self
+
+    def coefficients(self) -> list[Coefficient]:
+        """The rows of `Fit.coefficients`."""
+        return []
+
+    def group_sizes(self, data: Data, run: Run) -> list[float]:
+        """The people in each group, where that decides which groups set a trait's scale."""
+        return []
+
+    def rescaled(self, constraints: str, counts: Floats) -> tuple[Self, str] | None:
+        """These estimates on a better scale or grid, and the constraints that hold them there."""
+        return None
+
+    @cached_property
     def labels(self) -> pl.DataFrame:
         kinds, owners, groups, is_probability = self.core.labels()
         labels = pl.DataFrame(
@@ -174,6 +196,7 @@ class Model(ABC):
             raise ModelError(f'method must be "ml", "md" or "mdml", got {method!r}')
         responses, fixed = self.read(responses, threads), as_mapping(fixed)
         start, notes = self.with_unseen(responses).for_fitting(responses, fixed)
+        start = start.with_covariates_of(self, responses)
         options = {
             # The minimum discrepancy methods are defined by their EM steps.
             "accelerate": bool(accelerate) and method == "ml",

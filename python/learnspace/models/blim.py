@@ -258,7 +258,8 @@ class Blim(StaticModel):
             kind: values if kind in _ITEM_KINDS else self.core.values_of(kind).reshape(n, -1)[at]
             for kind, values in self._given.items()
         }
-        return Blim.__new__(Blim)._set(self._structure, self.prior_form, [], given)
+        alone = Blim.__new__(Blim)._set(self._structure, self.prior_form, [], given)
+        return alone.with_covariates_of(self)
 
     def state_probabilities(self, group: object = None) -> Floats:
         """The prior probability of each row of `structure.states()`."""
@@ -266,7 +267,11 @@ class Blim(StaticModel):
 
     def for_fitting(self, responses: Responses, fixed: Mapping[Any, Any]) -> tuple[Blim, list[str]]:
         structure, form, given, notes = self._structure, self.prior_form, self._given, []
-        if form == "uniform" and "prior" not in fixed:
+        if form == "uniform" and responses.covariates.width and structure.is_learning_space:
+            form, of_prior = _prior(structure, SimpleLearning(levels=DEFAULT_LEVELS))
+            given = given | of_prior
+            notes = [f"Covariates shift a level, so the prior is SimpleLearning with {DEFAULT_LEVELS}."]
+        if form == "uniform" and ("prior" not in fixed or np.ndim(fixed["prior"])):
             form = "free"
             if _is_curriculum(structure):
                 form, of_prior = _prior(structure, SimpleLearning(levels=DEFAULT_LEVELS))

@@ -7,17 +7,22 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from .. import _core
-from ..data.categories import position_of, read_skill_map
+from ..data.categories import read_skill_map
+from ..data.codebook import codebook_of
 from ..data.frames import Frame
 from ..data.names import by_name, name_of, names_of, quoted
 from ..data.responses import Responses
 from ..data.structure import Structure
 from ..errors import DataError, ModelError
-from ..network import nodes, rules
+from ..estimate.coefficients import Coefficient, log_linear
+from ..network import grids, nodes, rules
+from ..network.item_response import ItemModel, item_response_parts
 from ..network.nodes import Fragment, Levels
-from ..runtime import Floats, to_json
+from ..runtime import Floats, Run, to_json
+from .base import Data, Model
 from .static import StaticModel
 from .storage import OPENERS
 
@@ -28,6 +33,7 @@ RULES: dict[str, Callable[..., rules.Rule]] = {
     "dina": rules.dina,
     "dino": rules.dino,
     "gdina": rules.table,
+    "lcdm": rules.log_linear,
     "acdm": rules.additive,
     "llm": rules.compensatory,
     "rrum": rules.noisy_and,
@@ -45,6 +51,14 @@ def _flatten(parts: Parts) -> Iterator[Fragment | Network]:
             yield from _flatten(part)
     else:
         raise ModelError(f"expected nodes such as nodes.skill(...), or a Network; got {parts!r}")
+
+
+def _covariates(networks: Iterable[Network]) -> list[dict[str, Any]]:
+    known: dict[str, dict[str, Any]] = {}
+    for own in (own for network in networks for own in json.loads(network.core.covariates())):
+        if known.setdefault(own["name"], own) != own:
+            raise ModelError(f"the parts were fitted to different values of {own['name']!r}")
+    return list(known.values())
 
 
 def _item_rule(item: str, rule: object, rows: list[list[str]]) -> rules.Rule:
@@ -88,33 +102,27 @@ class Network(StaticModel):
             "nodes": list(named.values()),
             "joints": joints,
             "groups": names_of(groups, "groups"),
+            "covariates": _covariates(part for part in flat if isinstance(part, Network)),
+            "prune": True,
+            "pool": True,
         }
         self._compiled = _core.Model.network(to_json(spec))
         self._all_levels = {name: tuple(node["levels"]) for name, node in named.items()}
-        for network in (part for part in flat if isinstance(part, Network)):
-            self._take_values(network)
+        if networks := [part for part in flat if isinstance(part, Network)]:
+            for other in networks:
+                if other.groups and set(other.groups) != set(self.groups):
+                    raise ModelError(
+                        f"a network with the groups {quoted(other.groups)} can only be part of one "
+                        "with the same"
+                    )
+            self._compiled = self.taking(*networks).core
 
-    def _take_values(self, other: Network) -> None:
-        if other.groups and other.groups != self.groups:
-            raise ModelError(
-                f"a network with the groups {quoted(other.groups)} can only be part of one with "
-                "the same"
-            )
-        keys = ["parameter", "owner", "rank", *(["group"] if other.groups else [])]
-        ours, theirs = (network._keyed_labels() for network in (self, other))
-        joined = ours.join(theirs, on=keys, how="left", nulls_equal=True, maintain_order="left")
-        self._compiled = self._compiled.with_values(
-            joined["value_right"].fill_null(joined["value"]).to_numpy()
-        )
+    def taking(self, *models: Model) -> Network:
+        """This network with the values that `models` have for parameters of the same names.
 
-    def _keyed_labels(self) -> pl.DataFrame:
-        """Labels that name a parameter alike in any network that holds its node."""
-        only_joint = self.fragment.joints[0]["nodes"][0] if self.fragment.joints else None
-        labels = self.labels.with_columns(
-            owner=pl.col("item").fill_null(pl.lit(only_joint, pl.String)),
-            value=self._compiled.values(),
-        )
-        return labels.with_columns(rank=pl.int_range(pl.len()).over("parameter", "owner", "group"))
+        What is fixed stays. Where the models differ, it takes their mean.
+        """
+        return self.from_core(self.core.with_parameters([model.named for model in models]))
 
     @classmethod
     def from_qmatrix(
@@ -129,8 +137,8 @@ class Network(StaticModel):
 
         Args:
             qmatrix: A column of item names, then a 0/1 column for each skill.
-            rule: `"dina"`, `"dino"`, `"gdina"`, `"acdm"`, `"llm"`, `"rrum"`, `"noisy_or"`,
-                `"conjunctive"` or `"disjunctive"`, or a mapping by item.
+            rule: `"dina"`, `"dino"`, `"gdina"`, `"lcdm"`, `"acdm"`, `"llm"`, `"rrum"`,
+                `"noisy_or"`, `"conjunctive"` or `"disjunctive"`, or a mapping by item.
             skills: A free joint distribution if `None`. Else a `Structure` over the skills,
                 `"independent"`, `"higher_order"`, or parts of a network that define the skills.
             levels: The levels of items with partial credit.
@@ -178,28 +186,24 @@ class Network(StaticModel):
     def item_response(
         cls,
         items: Iterable[str] | Mapping[str, Levels],
-        model: Literal["rasch", "2pl", "graded"] = "2pl",
-        points: int = 41,
+        model: ItemModel = "2pl",
+        points: int | None = None,
+        *,
+        traits: Frame | None = None,
+        guess_prior: tuple[float, float] | None = rules.GUESS_PRIOR,
     ) -> Network:
-        """An item response model: one normal `ability` on a grid, and a logistic curve an item.
+        """An item response model: one normal `ability`, and a logistic curve an item.
 
-        `items` may map items to their levels, for the graded response model. In the Rasch model all
-        items have one slope, which is the standard deviation of ability.
+        Args:
+            items: Their names, or a mapping to their levels for `"graded"` and `"gpcm"`.
+            model: `"rasch"`, `"2pl"`, `"3pl"`, `"graded"` or `"gpcm"`. In the Rasch model all items
+                have one slope, which is the standard deviation of ability.
+            points: The points of the grid. By default 41, and more where the test needs them.
+            traits: A Q-matrix of correlated traits, in the place of `ability`. The Rasch model then
+                has slopes of 1, and estimates each trait's `sd`.
+            guess_prior: For `"3pl"`, the mean and spread of a normal prior on the logit of guessing.
         """
-        if model not in ("rasch", "2pl", "graded"):
-            raise ModelError(f'model must be "rasch", "2pl" or "graded", got {model!r}')
-        rule = (
-            rules.compensatory("ability", share_slopes="slope")
-            if model == "rasch"
-            else rules.compensatory("ability")
-        )
-        levels: Mapping[str, Levels] = (
-            items if isinstance(items, Mapping) else dict.fromkeys(names_of(items), 2)
-        )
-        return cls(
-            nodes.trait("ability", points),
-            (nodes.task(item, rule, own) for item, own in levels.items()),
-        )
+        return cls(item_response_parts(items, model, points, traits, guess_prior))
 
     @property
     def core(self) -> _core.Model:
@@ -224,6 +228,10 @@ class Network(StaticModel):
     def levels(self) -> dict[str, tuple[str, ...]]:
         return {item: self._all_levels[item] for item, _ in self.core.items()}
 
+    @cached_property
+    def unordered(self) -> frozenset[str]:
+        return frozenset(node["name"] for node in self.fragment.nodes if not node["ordered"])
+
     @property
     def skills(self) -> tuple[str, ...]:
         """The hidden variables that reports cover."""
@@ -233,6 +241,90 @@ class Network(StaticModel):
     def variables(self) -> dict[str, tuple[str, ...]]:
         """Every node's name and levels."""
         return dict(self._all_levels)
+
+    def on_grid(self, points: Mapping[str, ArrayLike]) -> Network:
+        """The same model with some traits on other points."""
+        points = by_name(points)
+        if odd := [name for name in points if name not in self.traits]:
+            raise ModelError(f"{quoted(odd)} is not one of the traits {quoted(self.traits)}")
+        moved, joints = [], list(self.fragment.joints)
+        for node in self.fragment.nodes:
+            name = node["name"]
+            if name in points and node["form"] != "joint":
+                # Release 0.1.0 saved a trait as a table.
+                made = nodes.normal({name: points[name]}, reported=name in self.skills, refine=True)
+                node, joints = made.nodes[0], [*joints, *made.joints]
+            moved.append(nodes.on_grid(node, points[name]) if name in points else node)
+        network = self._with_parts(Fragment(tuple(moved), tuple(joints)))
+        values = network.values.copy()
+        for group, name, mean, sd in self.population().iter_rows():
+            values[network.named.positions("mean", name, group)] = mean
+            values[network.named.positions("sd", name, group)] = max(sd, 0.1)
+        return network.with_values(values)
+
+    def _with_parts(self, fragment: Fragment) -> Network:
+        return Network(fragment, groups=self.groups).taking(self).with_covariates_of(self)
+
+    def population(self) -> pl.DataFrame:
+        """The `mean` and the `sd` of each `trait` in each `group`.
+
+        With covariates, those are of people whose covariates are at their average.
+        """
+        if not self.traits:
+            raise ModelError("population() needs a model with a trait; for skills, use prevalence()")
+        rows = []
+        for group in self.groups or [None]:
+            for name, grid in self.traits.items():
+                moments = [*self.named.get("mean", name, group), *self.named.get("sd", name, group)]
+                if not moments:
+                    chances = self.posterior(group=group)[name]
+                    moments = [chances @ grid, np.sqrt(chances @ (grid - chances @ grid) ** 2)]
+                rows.append((group, name, *moments))
+        schema = {"group": pl.String, "trait": pl.String, "mean": pl.Float64, "sd": pl.Float64}
+        return pl.DataFrame(rows, schema=schema, orient="row")
+
+    def correlations(self) -> Floats:
+        """The correlations of the `traits` within a group, as a matrix in their order."""
+        if not self.traits:
+            raise ModelError("correlations() needs a model with a trait")
+        places, factor = {name: at for at, name in enumerate(self.traits)}, np.eye(len(self.traits))
+        for names in (joint["nodes"] for joint in self.fragment.joints if joint.get("normal")):
+            for at, name in enumerate(names):
+                row = factor[places[name]]
+                for earlier, other in enumerate(names[:at]):
+                    given = f" | {', '.join(names[:earlier])}" if earlier else ""
+                    partial = self.named.get(f"correlation({other}{given})", name)[0]
+                    row[places[other]] = partial * row[places[name]]
+                    row[places[name]] *= np.sqrt(1 - partial**2)
+        return factor @ factor.T
+
+    def coefficients(self) -> list[Coefficient]:
+        rows = super().coefficients()
+        for node in (own for own in self.fragment.nodes if own.get("log_linear")):
+            skills = [term["variable"] for term in node["terms"]]
+            if wide := [name for name in (node["name"], *skills) if len(self._all_levels[name]) > 2]:
+                raise ModelError(f"the LCDM's coefficients need two levels, unlike {quoted(wide)}")
+            rows += log_linear(node["name"], skills, self.named, self.values)
+        return rows
+
+    def group_sizes(self, data: Data, run: Run) -> list[float]:
+        if not self.traits or len(self.groups) < 2:
+            return []
+        return self.core.group_sizes(data.expect(self.core, run)[1])
+
+    def rescaled(self, constraints: str, counts: Floats) -> tuple[Network, str] | None:
+        if not self.traits:
+            return None
+        standard, better = self.from_core(self.core.standardised(constraints)), {}
+        refined = {name for own in self.fragment.joints if own.get("refine") for name in own["nodes"]}
+        most = grids.most_points(len(self.traits), len(self.items))
+        for name, groups, information in standard.core.demands(constraints, counts):
+            grid = grids.improved(self.traits[name], groups, information, most * (name in refined))
+            better |= {} if grid is None else {name: grid}
+        if not better and np.allclose(standard.values, self.values, rtol=1e-4, atol=1e-4):
+            return None
+        moved = standard.on_grid(better) if better else standard
+        return moved, moved.core.with_held_scales(constraints)
 
     def _known(self, variable: object) -> str:
         if name_of(variable) not in self._all_levels:
@@ -284,7 +376,8 @@ class Network(StaticModel):
                 for level, value in (
                     finding if isinstance(finding, Mapping) else {finding: 1}
                 ).items():
-                    likelihood[position_of(name, levels, level)] = value
+                    codebook = codebook_of(levels, ordered=name not in self.unordered)
+                    likelihood[codebook.category(level, name)] = value
             findings[name] = likelihood.tolist()
         return {
             name: np.array(found)
@@ -337,9 +430,12 @@ class Network(StaticModel):
     def for_fitting(
         self, responses: Responses, fixed: Mapping[Any, Any]
     ) -> tuple[Network, list[str]]:
-        return (
-            Network(self, groups=responses.groups) if responses.groups and not self.groups else self
-        ), []
+        every = self.fragment.nodes if self.traits else ()
+        stale = {node["name"]: node["scores"] for node in every if node.get("anchor")}
+        start = self.on_grid(stale) if stale else self
+        if responses.groups and not self.groups:
+            start = Network(start, groups=responses.groups)
+        return start, []
 
     def fringes(self, levels: list[int]) -> tuple[frozenset[str], frozenset[str]]:
         """What a learner at these levels learned last, and is ready to learn."""
@@ -351,7 +447,7 @@ class Network(StaticModel):
 
     def named_labels(self) -> pl.DataFrame:
         labels, names = super().named_labels(), []
-        for joint in self.fragment.joints:
+        for joint in (own for own in self.fragment.joints if not own.get("normal")):
             skills = joint["nodes"]
             if joint["structure"] is None:
                 bits = np.arange(2 ** len(skills))[:, None] >> np.arange(len(skills))[::-1]
@@ -375,27 +471,15 @@ class Network(StaticModel):
         )
 
     def item_table(self) -> pl.DataFrame:
-        success = [self.table(item)[..., -1] for item in self.items]
-        table = pl.DataFrame(
-            {
-                "item": self.items,
-                "slip": [1 - p.max() for p in success],
-                "guess": [p.min() for p in success],
-            },
-            schema={"item": pl.String, "slip": pl.Float64, "guess": pl.Float64},
-        )
-        named = self.labels.with_columns(value=self.values).filter(~pl.col("is_prior"))
-        for kind in ("slip", "guess", "intercept", "slope"):
-            own = named.filter(pl.col("parameter") == kind).select(
-                "item", pl.col("value").alias(kind)
-            )
-            if own.height:
-                table = (
-                    table.update(own, on="item")
-                    if kind in table
-                    else table.join(own, on="item", how="left", maintain_order="left")
-                )
-        return table
+        lowest, highest = self.core.success_ranges()
+        columns = {"slip": [1 - chance for chance in highest], "guess": lowest}
+        slopes = [f"slope({name})" for name in self.traits]
+        for kind in ("slip", "guess", "intercept", "slope", *slopes):
+            own, others = self.named.by_owner(kind), columns.get(kind, [None] * len(lowest))
+            if not own.keys().isdisjoint(self.items):
+                columns[kind] = list(map(own.get, self.items, others))
+        table = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.Float64))
+        return table.insert_column(0, pl.Series("item", self.items, pl.String))
 
     def __repr__(self) -> str:
         return f"<Network of {len(self.reported)} skills and {len(self.levels)} items>"

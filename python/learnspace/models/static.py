@@ -2,9 +2,10 @@
 
 import json
 import math
+import numbers
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Mapping, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, overload
@@ -21,8 +22,9 @@ from ..data.names import Labels, Vocabulary, name_of, quoted
 from ..data.numbering import labelled
 from ..data.responses import Responses
 from ..data.wide import Part
-from ..errors import DataError, TooLargeError
-from ..runtime import Floats, Run, run, whole
+from ..errors import ModelError, DataError, TooLargeError
+from ..estimate.coefficients import Coefficient, slopes, standardised
+from ..runtime import to_json, Floats, Run, run, whole
 from .base import Data, Model
 
 #: Places among the core's marginals, and their weights.
@@ -122,10 +124,31 @@ class StaticModel(Model):
             return []
         return [at for at, own in enumerate(self.reported_codebooks.values()) if own.is_best_first]
 
-    @property
+    @cached_property
     def covariates(self) -> tuple[str, ...]:
         """The columns about the person that shift the prior, if any do."""
-        return ()
+        return tuple(own["name"] for own in json.loads(self.core.covariates()))
+
+    def with_covariates_of(self, model: Self, responses: Responses | None = None) -> Self:
+        known = json.loads(model.core.covariates())
+        if responses is not None:
+            known += standardised(responses, model.covariates)
+        if not known:
+            return self
+        core = self.core.with_covariates(to_json(known)).with_parameters([model.named])
+        return self.from_core(core)
+
+    def given(self, covariates: Mapping[str, float]) -> Self:
+        """The model of a learner with these covariates. It takes none itself."""
+        if not isinstance(covariates, Mapping) or not all(
+            isinstance(value, numbers.Real) for value in covariates.values()
+        ):
+            raise ModelError(f'covariates must be a mapping such as {{"x": 1.5}}, got {covariates!r}')
+        named = {name_of(name): float(value) for name, value in covariates.items()}
+        return self.from_core(self.core.given(named))
+
+    def coefficients(self) -> list[Coefficient]:
+        return slopes(self.core, self.named, list(self.traits), self.values)
 
     @cached_property
     def items(self) -> tuple[str, ...]:
@@ -154,6 +177,11 @@ class StaticModel(Model):
     @cached_property
     def _known_groups(self) -> Vocabulary:
         return Vocabulary("group", self.groups)
+
+    @cached_property
+    def traits(self) -> dict[str, Floats]:
+        """The points of each trait's grid."""
+        return {name: np.array(points) for name, points in self.core.traits()}
 
     def _group(self, group: object) -> int:
         if group is None:

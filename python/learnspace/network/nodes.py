@@ -1,17 +1,18 @@
 """The parts that a network is written with."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..data.names import name_of, names_of
+from ..data.names import by_name, name_of, names_of
 from ..data.structure import Structure
 from ..errors import ModelError
 from ..runtime import whole
-from . import rules
+from . import grids, rules
 from .rules import Rule
 
 #: A number of levels, which are then named from 0, or their names from the lowest up.
@@ -86,24 +87,54 @@ def misconception(name: str, rule: Rule | None = None) -> Fragment:
     return skill(name, rule, ["absent", "present"])
 
 
-def trait(name: str, points: int = 21, *, reported: bool = True) -> Fragment:
-    """A standard normal variable, on a grid of `points` from -4 to 4.
+def on_grid(node: dict[str, Any], points: ArrayLike) -> dict[str, Any]:
+    """A trait's node with these points as its levels."""
+    try:
+        grid = np.array(points, dtype=float).reshape(-1)
+    except TypeError, ValueError:
+        raise ModelError(f"the points of {node['name']!r} must be numbers, got {points!r}") from None
+    return node | {"levels": grids.level_names(grid), "scores": grid.tolist()}
 
-    With groups, the first sets the scale and each other gets a free distribution on the grid.
+
+def normal(points: Mapping[str, ArrayLike], *, reported: bool = True, refine: bool) -> Fragment:
+    """Correlated normal traits on the given points, which a fit may `refine`."""
+    role, rule = "skill" if reported else "context", Rule({"form": "joint", "terms": []})
+    members = (on_grid(_node(name, role, rule, 2, True).nodes[0], points[name]) for name in points)
+    joint = {"nodes": list(points), "structure": None, "normal": True}
+    return Fragment(tuple(members), (joint | {"refine": True} if refine else joint,))
+
+
+def _points(points: int) -> int:
+    if whole("points", points, 2) > grids.MAX_POINTS:
+        raise ModelError(f"points is {points}; expected 2 to {grids.MAX_POINTS}")
+    return int(points)
+
+
+def trait(name: str, points: int | None = None, *, reported: bool = True) -> Fragment:
+    """A normal variable with a `mean` and an `sd` in each group, on a grid from -4 to 4.
+
+    A fit moves the grid to where the people are. Unless `points` is given, there are 21 at first,
+    and a fit adds as many as the answers need.
     """
-    grid = np.linspace(-4, 4, min(whole("points", points, 2), 1000))
-    density = np.exp(-(grid**2) / 2)
-    rule = rules.table(probabilities=density / density.sum())
-    levels = [f"{point + 0.0:.3f}" for point in grid.round(9)]
-    return _node(
-        name,
-        "skill" if reported else "context",
-        rule,
-        levels,
-        True,
-        scores=grid.tolist(),
-        anchor=True,
+    grid = np.linspace(-4, 4, 21 if points is None else _points(points))
+    return normal({name_of(name): grid}, reported=reported, refine=points is None)
+
+
+def traits(names: Iterable[str] | Mapping[str, int], points: int | None = None) -> Fragment:
+    """Normal variables with a `correlation` for each pair.
+
+    `names` may map each to the number of items that measure it, by which its grid is chosen.
+    """
+    listed = names_of(names, "traits")
+    if not listed:
+        raise ModelError("traits needs at least one name")
+    sizes = list(names.values()) if isinstance(names, Mapping) else [0] * len(listed)
+    most = grids.most_points(len(listed), sum(sizes))
+    chosen = (
+        grids.for_test(size, most) if points is None else grids.standard(_points(points))
+        for size in sizes
     )
+    return normal(dict(zip(listed, chosen, strict=True)), refine=points is None)
 
 
 def joint(skills: Iterable[str] | Structure) -> Fragment:
@@ -132,7 +163,8 @@ def joint(skills: Iterable[str] | Structure) -> Fragment:
 def higher_order(skills: Iterable[str], name: str = "ability", points: int = 15) -> Fragment:
     """Binary skills that each rise with one trait, which is not reported."""
     children = (skill(one, rules.compensatory(name)).nodes[0] for one in names_of(skills, "skills"))
-    return Fragment((*trait(name, points, reported=False).nodes, *children))
+    above = trait(name, points, reported=False)
+    return Fragment((*above.nodes, *children), above.joints)
 
 
 def hierarchy(tree: dict[str, Any], levels: Levels = 2) -> Fragment:
@@ -146,5 +178,5 @@ def hierarchy(tree: dict[str, Any], levels: Levels = 2) -> Fragment:
         for name in names_of(children, "the parts of a skill"):
             nodes += skill(name, None if parent is None else rules.table(parent), levels).nodes
             if isinstance(children, dict):
-                waiting.append((name, children[name]))
+                waiting.append((name, by_name(children)[name]))
     return Fragment(tuple(nodes))

@@ -21,6 +21,9 @@ from numpy.typing import ArrayLike
 
 from ..errors import ModelError
 
+#: The mean and the spread of the logit of the chance of guessing right, before any data.
+GUESS_PRIOR = (-1.5, 0.5)
+
 
 @dataclass(frozen=True)
 class Combination:
@@ -156,6 +159,41 @@ def compensatory(*terms: Term, **options: Unpack[Options]) -> Rule:
     With more than two levels, each further one lies a `step` lower: the graded response model.
     """
     return _rule({"curve": "logit"}, terms, options)
+
+
+def partial_credit(*terms: Term, **options: Unpack[Options]) -> Rule:
+    """`compensatory` in the logit of each level against the one below: generalised partial credit.
+
+    Each level past the second lies a `step` lower, which may have either sign.
+    """
+    return _rule({"curve": "partial_credit"}, terms, options)
+
+
+def guessing(
+    *terms: Term, prior: tuple[float, float] | None = GUESS_PRIOR, **options: Unpack[Options]
+) -> Rule:
+    """`P(success) = guess + (1 − guess) × compensatory`. On a trait, the 3PL.
+
+    `prior` is the mean and the spread of a normal prior on the logit of `guess`, or `None`.
+    """
+    rule = _rule({"curve": "guessing"}, terms, options)
+    if prior is not None:
+        try:
+            mean, spread = prior
+            rule.spec["guess_prior"] = [float(mean), float(spread)]
+        except TypeError, ValueError:
+            raise ModelError(
+                f"the prior on guessing must be a pair (mean, spread) or None, got {prior!r}"
+            ) from None
+    return rule
+
+
+def log_linear(*skills: str, **options: Unpack[Options]) -> Rule:
+    """A `table` of binary skills that `fit.coefficients()` reports as an intercept, main effects
+    and interactions on the logit scale: the LCDM."""
+    if odd := [skill for skill in skills if not isinstance(skill, str)]:
+        raise ModelError(f"log_linear takes the names of skills, got {odd[0]!r}")
+    return Rule(table(*skills, **options).spec | {"log_linear": True})
 
 
 def conjunctive(*terms: Term, **options: Unpack[Options]) -> Rule:

@@ -11,11 +11,12 @@ use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray2};
 use pyo3::prelude::*;
 
 use crate::answers::Responses;
-use crate::parameters::{Labels, labels, positions};
+use crate::parameters::{Labels, Parameters, labels, positions};
 use crate::runtime::{ModelError, Raise, Run, job, parse, print};
 use crate::structure::Structure;
 
 pub type Array<'py, T> = Bound<'py, PyArray1<T>>;
+type Demand = (String, Vec<(f64, f64)>, f64);
 type Columns<'py, T> = Vec<Array<'py, T>>;
 
 #[pyclass(frozen, module = "learnspace._core")]
@@ -45,7 +46,7 @@ impl Model {
         given: HashMap<String, PyReadonlyArray1<f64>>,
     ) -> PyResult<Self> {
         let (prior, dont_know, groups) = parse(form)?;
-        let spec = Spec::Blim(Blim { structure: structure.0.clone(), prior, dont_know, groups });
+        let spec = Spec::Blim(Blim { dont_know, groups, ..Blim::new(structure.0.clone(), prior) });
         let given: Vec<_> = given.iter().map(|(kind, values)| (kind, values.as_array())).collect();
         job(py, |_| {
             let design = Design::new(spec)?;
@@ -118,6 +119,70 @@ impl Model {
 
     fn labels(&self) -> Labels<'_> {
         labels(&self.0.design().space)
+    }
+
+    fn parameters(&self) -> Parameters {
+        Parameters(self.0.design().space.named(self.0.values(), self.0.design().groups()))
+    }
+
+    /// This model with the values that `sources` hold under its parameters' names.
+    fn with_parameters(&self, sources: Vec<PyRef<Parameters>>) -> PyResult<Self> {
+        let (design, sources): (_, Vec<_>) = (self.0.design(), sources.iter().map(|own| &own.0).collect());
+        let values = design.space.adopt(self.0.values(), design.groups(), &sources);
+        Self::of(core::Model::with_values(design.clone(), values)).raise()
+    }
+
+    /// This model with its traits on the scale that a fit under `constraints` reports.
+    fn standardised(&self, constraints: &str) -> PyResult<Self> {
+        let values = self.0.design().space.standardise(self.0.values(), &parse(constraints)?);
+        Self::of(core::Model::with_values(self.0.design().clone(), values)).raise()
+    }
+
+    /// `constraints`, and what they need besides to keep this model's traits on their scale.
+    fn with_held_scales(&self, constraints: &str) -> PyResult<String> {
+        let mut constraints = parse(constraints)?;
+        self.0.design().space.hold_scales(&mut constraints, self.0.values(), &[]);
+        Ok(print(&constraints))
+    }
+
+    fn group_sizes(&self, counts: PyReadonlyArray1<f64>) -> PyResult<Vec<f64>> {
+        Ok(self.0.group_sizes(counts.as_slice()?))
+    }
+
+    /// For each trait whose grid could be exchanged, its groups and the information about it.
+    fn demands(&self, constraints: &str, counts: PyReadonlyArray1<f64>) -> PyResult<Vec<Demand>> {
+        let demands = self.0.demands(&parse(constraints)?, counts.as_slice()?);
+        Ok(demands.into_iter().map(|own| (own.name, own.groups, own.information)).collect())
+    }
+
+    /// Each covariate's name, centre and unit.
+    fn covariates(&self) -> String {
+        print(&self.0.design().covariates())
+    }
+
+    fn with_covariates(&self, py: Python<'_>, covariates: &str) -> PyResult<Self> {
+        let covariates: Vec<core::Covariate> = parse(covariates)?;
+        job(py, |_| Self::of(self.0.with_covariates(covariates)))
+    }
+
+    /// The model, without covariates, of a learner who has these.
+    fn given(&self, py: Python<'_>, covariates: std::collections::BTreeMap<String, f64>) -> PyResult<Self> {
+        job(py, |_| Self::of(self.0.given(&covariates)?.with_covariates(Vec::new())))
+    }
+
+    /// Each trait's name and points.
+    fn traits(&self) -> Vec<(&String, &Vec<f64>)> {
+        let variables = self.0.design().variable_names.iter().zip(&self.0.design().variables);
+        variables.filter_map(|(name, variable)| Some((name, variable.grid.as_ref()?))).collect()
+    }
+
+    /// Each item's lowest chance of a fully right answer, and its highest.
+    fn success_ranges(&self) -> (Vec<f64>, Vec<f64>) {
+        let range = |(at, item): (usize, &core::Item)| {
+            let chances = self.0.table(at).map(|row| row[item.right]);
+            chances.fold((1.0, 0.0), |(low, high), chance| (chance.min(low), chance.max(high)))
+        };
+        self.0.design().items.iter().enumerate().map(range).unzip()
     }
 
     fn dimension(&self, constraints: &str) -> PyResult<usize> {

@@ -77,6 +77,11 @@ macro_rules! model_class {
                 crate::parameters::labels(self.0.space())
             }
 
+            fn parameters(&self) -> PyResult<crate::parameters::Parameters> {
+                let groups = learnspace::Names::new(self.groups()).raise()?;
+                Ok(crate::parameters::Parameters(self.0.space().named(self.0.values(), &groups)))
+            }
+
             fn spec(&self) -> String {
                 crate::runtime::print(self.0.spec())
             }

@@ -53,9 +53,8 @@ impl Exact {
         if settings.learner.is_some() {
             fail!(Model, "this test began from a learner, which a Blim or a Network cannot open");
         }
-        if !settings.covariates.is_empty() {
-            fail!(Model, "this model has no covariates");
-        }
+        let is_plain = settings.covariates.is_empty() && model.design().covariates().is_empty();
+        let model = if is_plain { model } else { Arc::new(model.given(&settings.covariates)?) };
         let group = model.design().group(settings.group.as_deref())?;
         Self::new(model, group)
     }

@@ -63,8 +63,12 @@ pub fn identifiability(
     control: &Control,
 ) -> Result<Identifiability> {
     let design = model.design();
-    let reduced =
-        design.space.constrain(&Constraints { informative: false, ..constraints.clone() })?;
+    let mut constraints = Constraints { informative: false, ..constraints.clone() };
+    // Whether an effect is identified depends on the covariates, which simulated people lack.
+    let free = |at: &&usize| constraints.bounds.iter().all(|bound| bound.0 != **at);
+    let held: Vec<_> = design.shifts.effects.iter().filter(free).map(|&at| (at, 0.0, 0.0)).collect();
+    constraints.bounds.extend(held);
+    let reduced = design.space.constrain(&constraints)?;
     let (space, n_parameters) = (&reduced.space, reduced.space.dimension());
     if n_parameters > MAX_PARAMETERS || design.items.len() > MAX_ITEMS {
         fail!(

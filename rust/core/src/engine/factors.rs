@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use super::Probes;
 use crate::answers::Answer;
+use crate::numeric::elementary::ln;
+use crate::numeric::lanes::ARCH;
 
 /// A row for each item and symbol, with an entry for each class.
 ///
@@ -45,6 +47,26 @@ impl Factors {
     /// The logarithms of an answer's row.
     pub fn logs(&self, answer: Answer) -> &[f64] {
         &self.logs[self.row(answer)]
+    }
+
+    /// The same as [`Self::set`], from each class's likelihood itself. It is quicker for long rows.
+    pub fn set_chances(&mut self, answer: Answer, chances: impl Iterator<Item = f64>) -> f64 {
+        let row = self.row(answer);
+        let (logs, values) = (&mut self.logs[row.clone()], &mut self.values[row]);
+        let mut largest = f64::MIN_POSITIVE;
+        for (value, chance) in values.iter_mut().zip(chances) {
+            (*value, largest) = (chance, if chance > largest { chance } else { largest });
+        }
+        ARCH.dispatch(
+            #[inline(always)]
+            || {
+                for (log, value) in logs.iter_mut().zip(values) {
+                    *value /= largest;
+                    *log = if *value < f64::MIN_POSITIVE { f64::NEG_INFINITY } else { ln(*value) };
+                }
+            },
+        );
+        largest.ln()
     }
 
     /// Sets a row from each class's log-likelihood, and returns the constant taken out of them.

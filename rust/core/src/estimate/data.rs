@@ -64,6 +64,9 @@ impl Data {
     /// the answers are no contingency table.
     pub fn saturated(&self) -> std::result::Result<f64, &'static str> {
         self.parts().try_fold(0.0, |sum, (_, data)| {
+            if self.design.is_shifted(data) {
+                return Err("covariates give each person a prior of their own");
+            }
             let total = data.total_weight();
             data.irregularity().map_or_else(
                 || {
@@ -128,6 +131,10 @@ impl EStep for Data {
     fn expect(&self, cells: &[f64], control: &Control) -> Result<(f64, Vec<f64>)> {
         let (design, mut counts, mut log_likelihood) = (&self.design, vec![0.0; cells.len()], 0.0);
         for (group, data, bound) in &self.parts {
+            if design.is_shifted(data) {
+                log_likelihood += design.expect_shifted(cells, (data, *group), &mut counts, control)?;
+                continue;
+            }
             let factors = design.factors(cells, data);
             let found = expect(
                 &design.engine,
@@ -145,7 +152,12 @@ impl EStep for Data {
     }
 
     fn cost(&self) -> f64 {
-        self.parts.iter().map(|part| part.2.cost(self.design.components)).sum()
+        let Design { engine, components, .. } = &*self.design;
+        let cost = |(_, data, bound): &(usize, Arc<Responses>, Box<dyn Bound>)| {
+            let alone = (data.n_patterns() * components) as f64 * engine.cost();
+            if self.design.is_shifted(data) { alone } else { bound.cost(*components) }
+        };
+        self.parts.iter().map(cost).sum()
     }
 
     fn n_people(&self) -> f64 {
@@ -223,6 +235,15 @@ impl EStep for Data {
             let (factors, _) = design.factors(cells, data);
             let mixture = Mixture::new(&design.engine, design.prior(cells, group));
             products.add(&patterns, |patterns, scores| {
+                if design.is_shifted(data) {
+                    for (at, &pattern) in patterns.iter().enumerate() {
+                        let root = data.weights()[pattern as usize].max(step).sqrt();
+                        design.count_person((cells, &factors), (data, group, pattern as usize), |cell, count| {
+                            sensitivities.add(cell, root * count, &mut scores[at * n..])
+                        });
+                    }
+                    return control.check();
+                }
                 let answers: Vec<_> =
                     patterns.iter().map(|&at| data.answers(at as usize)).collect();
                 let people: Vec<_> = answers.iter().map(Vec::as_slice).collect();

@@ -115,6 +115,7 @@ impl Problem {
             );
         }
         let mut constraints = constraints.clone();
+        setup.space.hold_scales(&mut constraints, setup.start, setup.idle);
         let bounded = constraints.bounds.iter().map(|bound| bound.0);
         let named: hashbrown::HashSet<_> =
             constraints.ties.iter().flatten().copied().chain(bounded).collect();

@@ -150,7 +150,37 @@ impl Climber<'_> {
         (updated, gain)
     }
 
+    /// EM steps that also rescale the traits, for as long as they gain quickly. Tells whether they
+    /// reached the maximum.
+    fn expand(&mut self) -> Result<bool> {
+        const SLOW: f64 = 0.7;
+        /// With this many parameters, exact steps for each item beat a guess at all their curvature.
+        const BANK: usize = 2000;
+        let (space, mut last_gain) = (self.objective.space, f64::INFINITY);
+        let patience = if self.point.values.len() > BANK { 100 } else { 4 };
+        for step in 0..self.max_iter.min(100) {
+            let updated = space.update(&self.point.values, &self.point.counts);
+            let Some(expanded) = space.expand(&updated, &self.point.counts) else { break };
+            let mut gain = self.attempt(expanded, 0.0)?;
+            if gain < 0.0 && self.has_passes() {
+                gain = self.attempt(updated, 0.0)?;
+            }
+            let rate = gain / std::mem::replace(&mut last_gain, gain);
+            if !self.has_passes() || (step >= patience && rate > SLOW) {
+                break;
+            }
+            if gain <= 0.0 || gain < self.tol * (1.0 - rate) {
+                let (updated, gain) = self.update();
+                return Ok(gain < self.tol && !self.release(&updated)?);
+            }
+        }
+        Ok(false)
+    }
+
     fn run(&mut self, accelerate: bool) -> Result<bool> {
+        if accelerate && self.objective.space.has_traits() && self.expand()? {
+            return Ok(true);
+        }
         let mut em_steps = if accelerate { FIRST_EM_STEPS } else { 1 };
         if accelerate && self.objective.affords_products() {
             (em_steps, self.score_from) = (FIRST_EM_STEPS / 3, f64::NEG_INFINITY);

@@ -68,7 +68,9 @@ impl Problem {
         // A small problem can afford digits that mean nothing statistically. Where a pass takes
         // seconds, one nat among hundreds of parameters is not worth minutes.
         let cost = self.data.cost();
-        let tol = options.tol.unwrap_or((1e-11 * cost + (cost / 1.5e9).powi(2)).clamp(1e-7, 1.0));
+        // Nor is it among the thousands of parameters of a bank, whose passes are cheap.
+        let of_bank = if self.reduced.space.has_traits() { self.start.len() as f64 / 3e4 } else { 0.0 };
+        let tol = options.tol.unwrap_or((1e-11 * cost + (cost / 1.5e9).max(of_bank).powi(2)).clamp(1e-7, 1.0));
         if !(0.0..f64::INFINITY).contains(&tol) {
             fail!(Model, "tol is {tol}; expected a gain in log-likelihood, 0 or more");
         }
@@ -80,7 +82,7 @@ impl Problem {
         let (limits, objective, space) =
             (self.limits(options)?, self.objective(control), &self.reduced.space);
         let affordable = ((BUDGET / (200.0 * self.cost())) as usize).clamp(1, MAX_DEFAULT_STARTS);
-        let most = options.starts.unwrap_or(if options.accelerate { affordable } else { 1 });
+        let most = options.starts.unwrap_or(if options.accelerate && !space.has_one_maximum() { affordable } else { 1 });
         if !(1..=MAX_STARTS).contains(&most) {
             fail!(Model, "starts must be from 1 to {MAX_STARTS}, got {most}");
         }

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::cost::Choice;
 use super::gates::Gates;
-use super::{Cost, Design, Item, Model, Spec, Variable};
+use super::{Cost, Covariate, Design, Item, Model, Spec, Variable};
 use crate::engine::{Engine, Listed, Probes};
-use crate::parameters::{Curve, Label, Link, Space};
+use crate::parameters::{Curve, Label, Space};
 use crate::structure::{Structure, sets};
 use crate::{Names, Result, error::fail};
 
@@ -65,6 +65,9 @@ pub struct Blim {
     pub dont_know: bool,
     /// Groups of learners, each with a prior of its own.
     pub groups: Names,
+    /// Numbers about a person that shift the overall level.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub covariates: Vec<Covariate>,
 }
 
 /// The exact number of a structure's states, without a listing where there are many.
@@ -84,7 +87,7 @@ pub fn count_states(structure: &Arc<Structure>) -> Result<BigUint> {
 impl Blim {
     /// A BLIM of right and wrong answers, without groups.
     pub fn new(structure: Arc<Structure>, prior: PriorForm) -> Self {
-        Self { structure, prior, dont_know: false, groups: Names::default() }
+        Self { structure, prior, dont_know: false, groups: Names::default(), covariates: Vec::new() }
     }
 
     fn levels(&self) -> usize {
@@ -205,13 +208,7 @@ impl Blim {
                     for level in 0..levels {
                         let terms = vec![(spread, 4.0 * level as f64 / (levels - 1) as f64 - 2.0)];
                         let first = first + level * n_cells + 2 * item;
-                        space.curve(Curve {
-                            first,
-                            link: Link::Logit,
-                            base,
-                            terms,
-                            steps: Vec::new(),
-                        });
+                        space.curve(Curve::logit(first, base, terms));
                     }
                 }
             }
@@ -283,6 +280,7 @@ impl Blim {
                     probe,
                     reported: true,
                     table: None,
+                    grid: None,
                     levels: levels.clone(),
                 })
                 .collect(),
@@ -292,6 +290,7 @@ impl Blim {
             items,
             priors,
             components: self.levels(),
+            shifts: Default::default(),
             spec: Spec::Blim(self),
         })
     }

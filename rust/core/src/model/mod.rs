@@ -6,6 +6,7 @@
 
 pub mod blim;
 mod cost;
+mod covariates;
 mod gates;
 mod groups;
 pub mod network;
@@ -13,6 +14,7 @@ mod score;
 mod simulate;
 mod state;
 pub mod store;
+mod traits;
 pub mod tracing;
 
 use std::ops::Range;
@@ -21,9 +23,11 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 pub use cost::Cost;
+pub use covariates::{Covariate, Shifts};
 pub use score::{Output, Scores};
 pub use simulate::Sample;
 pub use state::State;
+pub use traits::Demand;
 
 use crate::answers::{Answer, Responses};
 use crate::engine::{Engine, Factors, Mixture, Prior};
@@ -51,6 +55,8 @@ pub struct Variable {
     pub levels: Names,
     /// Where its own table starts among a prior's cells, if it has one.
     pub table: Option<usize>,
+    /// The value at each level, if it is a trait.
+    pub grid: Option<Vec<f64>>,
 }
 
 /// An item's part of a design. Its probe has the item's position.
@@ -95,14 +101,16 @@ pub struct Design {
     pub priors: Vec<Range<usize>>,
     /// The number of components in each prior.
     pub components: usize,
+    /// What the covariates act on.
+    pub shifts: Shifts,
 }
 
 impl Design {
     /// Compiles `spec`.
     pub fn new(spec: Spec) -> Result<Arc<Self>> {
         Ok(Arc::new(match spec {
-            Spec::Blim(blim) => blim.compile()?,
-            Spec::Network(network) => network.compile()?,
+            Spec::Blim(blim) => blim.compile()?.with_shifts()?,
+            Spec::Network(network) => network.compile()?.with_shifts()?,
         }))
     }
 
@@ -153,6 +161,10 @@ impl Design {
 
     /// `data` on just these items, in their order. An item that it lacks has no answers.
     pub fn align(&self, data: &Arc<Responses>) -> Result<Arc<Responses>> {
+        let ours = self.covariates().iter().map(|covariate| &covariate.name);
+        if self.is_shifted(data) && !ours.eq(data.covariate_names().iter()) {
+            fail!(Data, "the answers must have just the model's covariates, in its order");
+        }
         let categories: Vec<_> = self.items.iter().map(|item| item.categories).collect();
         let data = if data.items() == &self.item_names {
             data.clone()
@@ -223,7 +235,12 @@ impl Design {
             self.engine.probes(),
             (0..self.items.len()).map(|item| data.tallies(item).len()),
         );
-        let set = |(answer, tally): (Answer, _)| {
+        let set = |(answer, tally): (Answer, &[u32])| {
+            let (item, category) = (answer.item as usize, answer.symbol as usize - 1);
+            let (table, categories) = (&cells[self.table(item)], self.items[item].categories);
+            if category < categories.min(tally.len()) && table.len() > 8 * categories {
+                return factors.set_chances(answer, table.chunks_exact(categories).map(|row| row[category]));
+            }
             factors
                 .set(answer, |class| self.log_likelihood(cells, answer.item as usize, class, tally))
         };

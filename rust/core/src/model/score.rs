@@ -59,10 +59,18 @@ impl Model {
         }
         let people: Vec<_> = ends.windows(2).map(|ends| &answers[ends[0]..ends[1]]).collect();
         let mut failed = None;
-        self.inference(group).infer(&people, factors, want, &mut |at, posterior| match posterior {
+        let mut sink = |at: usize, posterior: Option<&Posterior>| match posterior {
             Some(posterior) => visit(at, people[at], posterior),
             None => failed = failed.or(Some(patterns[at])),
-        });
+        };
+        if self.design.is_shifted(data) {
+            for (at, &pattern) in patterns.iter().enumerate() {
+                let own = self.design.personal(&self.cells, group, data.covariates(pattern as usize)).1;
+                own.infer(&people[at..=at], factors, want, &mut |_, posterior| sink(at, posterior));
+            }
+        } else {
+            self.inference(group).infer(&people, factors, want, &mut sink);
+        }
         failed.map_or(Ok(()), |pattern| Err(impossible(data, pattern as usize)))
     }
 
@@ -149,7 +157,16 @@ impl Model {
                 },
             )?;
             let people: Vec<_> = found.iter().map(|(answers, own)| (&answers[..], own)).collect();
-            for (at, state) in self.states((&factors, group), &people).into_iter().enumerate() {
+            let mut states = Vec::new();
+            if self.design.is_shifted(data) {
+                for (at, &pattern) in patterns.iter().enumerate() {
+                    let own = self.shifted(data.covariates(pattern as usize))?;
+                    states.extend(own.states((&factors, group), &people[at..=at]));
+                }
+            } else {
+                states = self.states((&factors, group), &people);
+            }
+            for (at, state) in states.into_iter().enumerate() {
                 probability[at] = state.probability;
                 let row = levels[at * n..].iter_mut();
                 row.zip(state.levels).for_each(|(out, level)| *out = level as u8);

@@ -26,9 +26,7 @@ fn held(levels: &[u16]) -> Vec<u64> {
 impl super::Design {
     /// The points of a variable that is a trait.
     pub fn grid(&self, variable: usize) -> Option<&[f64]> {
-        let Spec::Network(network) = &self.spec else { return None };
-        let node = network.nodes.iter().find(|node| node.name == self.variable_names[variable])?;
-        node.scores.as_deref().filter(|_| node.anchor)
+        self.variables[variable].grid.as_deref()
     }
 }
 

@@ -30,7 +30,7 @@ impl File {
     fn new(spec: &impl Serialize, space: &Space, values: &[f64]) -> Self {
         let mut parameters = BTreeMap::<String, Vec<f64>>::new();
         for (parameter, &value) in space.parameters().iter().zip(values) {
-            parameters.entry(parameter.label.kind.to_string()).or_default().push(value);
+            parameters.entry(parameter.label.stored_kind().into()).or_default().push(value);
         }
         let model = serde_json::to_value(spec).expect("specs have text keys");
         let mut file = Self {
@@ -122,7 +122,7 @@ impl Saved {
         let values = space
             .parameters()
             .iter()
-            .map(|parameter| left.get_mut(&*parameter.label.kind)?.next().copied());
+            .map(|parameter| left.get_mut(parameter.label.stored_kind())?.next().copied());
         let values: Option<Vec<_>> = values.collect();
         values
             .filter(|_| left.values().all(|rest| rest.len() == 0))

@@ -1,6 +1,7 @@
 //! Arithmetic that knows nothing of learners.
 
 pub(crate) mod column;
+pub(crate) mod elementary;
 pub(crate) mod lanes;
 pub(crate) mod partition;
 pub(crate) mod vectors;

@@ -14,11 +14,13 @@ pub struct Constraints {
     pub bounds: Vec<(usize, f64, f64)>,
     /// Sets of parameters that share one value.
     pub ties: Vec<Vec<usize>>,
+    /// The number of people in each group, if known, by which some are chosen to set a trait's scale.
+    pub sizes: Vec<f64>,
 }
 
 impl Default for Constraints {
     fn default() -> Self {
-        Self { informative: true, bounds: Vec::new(), ties: Vec::new() }
+        Self { informative: true, bounds: Vec::new(), ties: Vec::new(), sizes: Vec::new() }
     }
 }
 
@@ -65,7 +67,8 @@ impl Space {
         if let Some(position) = named.into_iter().find(|&&position| position >= n) {
             fail!(Model, "there is no parameter {position} among {n}");
         }
-        let mut space = self.clone();
+        let (mut space, mut constraints) = (self.clone(), constraints.clone());
+        self.hold_scales(&mut constraints, &self.centre(), &[]);
         let places = space.tie(&constraints.ties)?;
         for (at, parameter) in self.parameters.iter().enumerate() {
             let low = if parameter.rising && constraints.informative && !parameter.is_fixed() {
@@ -144,6 +147,9 @@ impl Space {
             chance.rate = places[chance.rate];
         }
         self.curves.iter_mut().for_each(|curve| curve.renumber(&places));
+        self.scales.iter_mut().for_each(|scale| scale.renumber(&places));
+        self.aliases.iter_mut().for_each(|alias| alias.1 = places[alias.1]);
+        self.uses.take();
         Ok(places)
     }
 

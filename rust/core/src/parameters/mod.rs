@@ -10,19 +10,28 @@ mod curve;
 pub mod effects;
 mod isotonic;
 pub mod pooling;
+mod logistic;
+mod named;
+mod normal;
+mod scale;
+mod scoring;
 mod sensitivities;
 #[cfg(test)]
 mod tests;
 mod update;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rand::RngExt;
 
 pub use chart::Chart;
 pub use constraints::{Constraints, Reduced};
-pub use curve::{Curve, Link};
+pub use curve::{Curve, Link, LogitPrior};
+pub use named::Named;
+pub(crate) use named::consensus;
+pub use normal::Normal;
+pub use scale::Scale;
 pub use sensitivities::Sensitivities;
 
 use crate::runtime::Random;
@@ -42,12 +51,24 @@ pub struct Label {
     pub owner: Arc<str>,
     /// The group whose prior it belongs to.
     pub group: Option<usize>,
+    /// Its kind in the saved form, if that is another.
+    pub stored_as: Option<Arc<str>>,
 }
 
 impl Label {
     /// A label outside any group.
     pub fn new(kind: &str, owner: &str) -> Self {
-        Self { kind: kind.into(), owner: owner.into(), group: None }
+        Self { kind: kind.into(), owner: owner.into(), group: None, stored_as: None }
+    }
+
+    /// The same in a group's prior.
+    pub fn in_group(self, group: Option<usize>) -> Self {
+        Self { group, ..self }
+    }
+
+    /// Its kind in the saved form.
+    pub fn stored_kind(&self) -> &str {
+        self.stored_as.as_ref().unwrap_or(&self.kind)
     }
 }
 
@@ -153,6 +174,10 @@ pub struct Space {
     products: Vec<(usize, Chance)>,
     curves: Vec<Curve>,
     orders: Vec<Order>,
+    /// Further names of parameters that are shared.
+    aliases: Vec<(Label, usize)>,
+    scales: Vec<Scale>,
+    uses: OnceLock<scoring::Uses>,
 }
 
 impl Space {
@@ -222,9 +247,10 @@ impl Space {
         self.constants[cell] = value;
     }
 
-    /// Adds a row of cells on a curve.
+    /// Puts some cells on a curve.
     pub fn curve(&mut self, curve: Curve) {
         self.curves.push(curve);
+        self.uses.take();
     }
 
     /// While items are kept informative, requires `higher >= lower + gap`.
@@ -386,7 +412,7 @@ impl Space {
             .iter()
             .filter(|(_, chance)| is_free(chance.rate))
             .for_each(|&(cell, _)| marks[cell] = 1.0);
-        for curve in self.curves.iter().filter(|curve| curve.arguments().any(is_free)) {
+        for curve in self.curves.iter().filter(|curve| curve.arguments().iter().copied().any(is_free)) {
             marks[curve.cells()].fill(1.0);
         }
         marks
@@ -395,10 +421,13 @@ impl Space {
     /// A count of 1 for each cell that depends on a parameter. On curves the counts are scaled, so
     /// that a coefficient gets as many as a rate, however many rows it is in.
     pub fn unit_counts(&self) -> Vec<f64> {
-        let (mut counts, uses) = (self.estimated_cells(), self.uses());
+        let mut counts = self.estimated_cells();
+        let rows = |curves: &Vec<usize>| curves.iter().map(|&at| self.curves[at].smoothed_rows()).sum();
+        let rows: Vec<usize> = self.uses().curves.iter().map(rows).collect();
         for curve in &self.curves {
-            let share: f64 = curve.arguments().map(|at| 1.0 / uses[at].len() as f64).sum();
-            counts[curve.cells()].iter_mut().for_each(|count| *count *= share.min(1.0));
+            let share: f64 = curve.arguments().iter().map(|&at| 1.0 / rows[at] as f64).sum();
+            let share = if curve.smoothed_rows() == 0 { 0.0 } else { share.min(1.0) };
+            counts[curve.cells()].iter_mut().for_each(|count| *count *= share);
         }
         counts
     }
@@ -451,19 +480,6 @@ impl Space {
             rows.iter().for_each(|&first| counts[first..][..shares.len()].fill(each));
         }
         counts
-    }
-
-    /// For each parameter, the curves that it is an argument of.
-    fn uses(&self) -> Vec<Vec<&Curve>> {
-        let mut uses =
-            vec![Vec::new(); if self.curves.is_empty() { 0 } else { self.parameters.len() }];
-        for curve in &self.curves {
-            let mut arguments: Vec<_> = curve.arguments().collect();
-            arguments.sort_unstable();
-            arguments.dedup();
-            arguments.into_iter().for_each(|argument| uses[argument].push(curve));
-        }
-        uses
     }
 }
 

@@ -34,9 +34,10 @@ impl Space {
         for &(cell, chance @ Chance { rate, complement }) in &self.products {
             terms.push((cell, rate, if complement { -1.0 } else { 1.0 } / chance.of(values)));
         }
-        for (by, curves) in self.uses().into_iter().enumerate() {
-            for curve in curves {
-                curve.evaluate(values, by, |cell, p, d_p| terms.push((cell, by, d_p / p)));
+        for (curve, arguments) in self.curves.iter().zip(&self.uses().arguments) {
+            let own = curve.own(values);
+            for &by in arguments {
+                curve.evaluate(&own, by, |cell, p, d_p| terms.push((cell, by, d_p / p)));
             }
         }
         terms.retain(|term| !self.parameters[term.1].is_fixed() && term.2.is_finite());

@@ -1,6 +1,6 @@
 //! The M-step, and what expected counts say about each parameter.
 
-use super::{Chance, Curve, Role, SHARE_FLOOR, Space, isotonic, normalise};
+use super::{Chance, Role, SHARE_FLOOR, Space, isotonic, normalise};
 
 /// For each parameter, what the counts say at some values.
 pub(super) struct Slopes {
@@ -10,11 +10,6 @@ pub(super) struct Slopes {
     pub information: Vec<f64>,
     /// The expected number of observations that bear on it.
     pub exposure: Vec<f64>,
-}
-
-fn sum_slopes(curves: &[&Curve], values: &[f64], counts: &[f64], by: usize) -> [f64; 3] {
-    let slopes = curves.iter().map(|curve| curve.slope(values, counts, by));
-    slopes.fold([0.0; 3], |sum, slope| std::array::from_fn(|at| sum[at] + slope[at]))
 }
 
 impl Space {
@@ -38,22 +33,27 @@ impl Space {
     }
 
     pub(super) fn slopes(&self, values: &[f64], counts: &[f64]) -> Slopes {
-        let ((hits, misses), uses, n) = (self.tallies(counts), self.uses(), values.len());
+        let ((hits, misses), n) = (self.tallies(counts), values.len());
         let mut slopes =
             Slopes { gradient: vec![0.0; n], information: vec![0.0; n], exposure: vec![0.0; n] };
         for (at, (parameter, &p)) in self.parameters.iter().zip(values).enumerate() {
             let total = hits[at] + misses[at];
             [slopes.gradient[at], slopes.information[at], slopes.exposure[at]] =
                 match parameter.role {
-                    Role::Coefficient => {
-                        sum_slopes(uses.get(at).map_or(&[], |uses| uses), values, counts, at)
-                    }
+                    Role::Coefficient => continue,
                     _ if parameter.is_fixed() => [0.0, 0.0, total],
                     Role::Share => [hits[at] / p - total, total / p, total],
                     Role::Rate => {
                         [hits[at] / p - misses[at] / (1.0 - p), total / (p * (1.0 - p)), total]
                     }
                 };
+        }
+        for (found, arguments) in self.quadratics(values, counts).iter().zip(&self.uses().arguments) {
+            for (place, &at) in arguments.iter().enumerate() {
+                slopes.gradient[at] += found.gradient[place];
+                slopes.information[at] += found.information[place * (arguments.len() + 1)];
+                slopes.exposure[at] += found.exposure;
+            }
         }
         slopes
     }
@@ -153,34 +153,6 @@ impl Space {
             }
         }
         self.enforce_orders(values);
-    }
-
-    /// Fisher scoring on one coefficient at a time.
-    fn update_curves(&self, values: &mut [f64], counts: &[f64]) {
-        const SWEEPS: usize = 2;
-        let uses = self.uses();
-        let free = uses
-            .iter()
-            .enumerate()
-            .filter(|(at, curves)| !curves.is_empty() && !self.parameters[*at].is_fixed());
-        for (at, curves) in std::iter::repeat_n(free, SWEEPS).flatten() {
-            let score = |values: &[f64]| {
-                curves.iter().map(|curve| curve.score(values, counts)).sum::<f64>()
-            };
-            let [gradient, information, _] = sum_slopes(curves, values, counts, at);
-            let (old, before, (low, high)) =
-                (values[at], score(values), self.parameters[at].bounds);
-            let mut step =
-                if information > 0.0 { (gradient / information).clamp(-2.0, 2.0) } else { 0.0 };
-            let improved = (0..12).any(|_| {
-                values[at] = (old + step).clamp(low, high);
-                step /= 3.0;
-                values[at] == old || score(values) >= before
-            });
-            if !improved {
-                values[at] = old;
-            }
-        }
     }
 
     /// Moves the parameters that sit on a bound, but that the M-step to `updated` pulls away from

@@ -2,9 +2,10 @@
 //!
 //! P(R | K) is a product of one factor an item, and states that agree on some items share the
 //! product over them. [`trie`] shares work between patterns that begin alike, and [`plan`]
-//! between states for the items that remain.
+//! between states for the items that remain. Where states share nothing, [`flat`] does the work.
 
 mod block;
+mod flat;
 mod given;
 mod plan;
 mod projection;
@@ -31,6 +32,8 @@ pub struct Listed {
     n_cells: usize,
     /// The plan over all probes, for questions about single people.
     whole: OnceLock<Plan>,
+    /// Whether each state is a class of its own under every probe, and there are enough for [`flat`].
+    is_flat: bool,
     pub(super) arch: Arch,
 }
 
@@ -60,8 +63,12 @@ impl Listed {
                     && column.iter().all(|&class| usize::from(class) < n)
             );
         }
+        let is_own = |(probe, column): (usize, &Vec<u16>)| {
+            column.iter().map(|&class| usize::from(class)).eq(0..probes.classes(probe).len())
+        };
+        let is_flat = ends.len() > 8 && classes.iter().enumerate().all(is_own);
         let states = Projections::new(ends.len() - 1, classes);
-        Self { probes, states, cells, ends, n_cells, whole: OnceLock::new(), arch: *ARCH }
+        Self { probes, states, cells, ends, n_cells, whole: OnceLock::new(), is_flat, arch: *ARCH }
     }
 
     fn cells_of(&self, state: usize) -> &[u32] {
@@ -99,7 +106,7 @@ impl Engine for Listed {
     }
 
     fn n_operations(&self) -> usize {
-        self.whole().n_operations()
+        if self.is_flat { self.probes.n_classes() } else { self.whole().n_operations() }
     }
 
     fn cost(&self) -> f64 {
@@ -107,10 +114,16 @@ impl Engine for Listed {
     }
 
     fn bind(self: Arc<Self>, data: Arc<Responses>) -> Box<dyn Bound> {
+        if self.is_flat {
+            return Box::new(flat::Flat::new(self, &data));
+        }
         Box::new(trie::Trie::new(self, &data))
     }
 
     fn given(self: Arc<Self>, prior: Prior) -> Box<dyn Components> {
+        if self.is_flat && prior.components == 1 {
+            return Box::new(flat::Chances(self.clone(), self.probabilities(prior.cells(0))));
+        }
         let given = |component| given::Given::new(self.clone(), prior.cells(component));
         Box::new((0..prior.components).map(given).collect::<Vec<_>>())
     }

@@ -4,7 +4,11 @@
 //! other node is a variable of the engine's graph. An observed one of those is also an item,
 //! whose answer is its level.
 
+mod builder;
+mod compile;
 mod conditional;
+mod population;
+mod rows;
 mod term;
 
 use std::collections::BTreeMap;
@@ -14,15 +18,16 @@ use serde::{Deserialize, Serialize};
 
 pub use term::Term;
 
-use super::cost::Choice;
-use super::{Design, Item, Model, Spec, Variable};
-use crate::engine::{Entry, Factor, Graph, Probe};
-use crate::parameters::{Label, Link};
-use crate::structure::{MAX_ITEMS, Structure, sets, spell_cycle, topological_order};
+use super::{Covariate, Model};
+use crate::engine::{Entry, Factor};
+use crate::parameters::Link;
+use crate::structure::{MAX_ITEMS, Structure, sets};
 use crate::{Error, Names, Result, error::fail};
-use conditional::{Builder, Rows};
+use rows::Rows;
 use term::Grid;
 
+/// The most points on the grid of a trait.
+pub const MAX_POINTS: usize = 255;
 /// The most joint levels of a node's parents, or of a free joint distribution.
 pub const MAX_JOINT_LEVELS: usize = 1 << 20;
 
@@ -81,7 +86,7 @@ pub struct Node {
     /// The kinds of parameter that no fit changes. `*` is all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fixed: Vec<String>,
-    /// Whether it is fixed in the first group alone, which then sets the scale.
+    /// Whether it is fixed in the first group alone, as the traits that 0.1.0 saved are.
     #[serde(default)]
     pub anchor: bool,
     /// How many observations each row of the expert's values is worth.
@@ -93,6 +98,15 @@ pub struct Node {
     /// The same for slopes alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share_slopes: Option<String>,
+    /// Whether it has the same parameters in every group, as a task always does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub common: bool,
+    /// The mean and the spread of a normal prior on the logit of the guess, for [`Link::Guessing`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guess_prior: Option<(f64, f64)>,
+    /// Whether its table is reported as main effects and interactions on the logit scale.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub log_linear: bool,
 }
 
 impl Node {
@@ -103,7 +117,9 @@ impl Node {
     }
 
     fn check(&self) -> Result<()> {
-        let (name, n, most) = (&self.name, self.levels.len(), crate::answers::MAX_CATEGORIES);
+        let (name, n) = (&self.name, self.levels.len());
+        let is_trait = self.scores.is_some() && self.role != Role::Task;
+        let most = if is_trait { MAX_POINTS } else { crate::answers::MAX_CATEGORIES };
         if !(2..=most).contains(&n) {
             fail!(Model, "{name:?} has {n} levels; expected 2 to {most}");
         }
@@ -121,6 +137,15 @@ impl Node {
                 self.weight
             );
         }
+        if let Some((mean, spread)) = self.guess_prior
+            && !((-10.0..=10.0).contains(&mean) && (0.01..=100.0).contains(&spread))
+        {
+            fail!(
+                Model,
+                "the prior on the guess of {name:?} is ({mean}, {spread}); expected a logit's mean \
+                 from -10 to 10 and its spread from 0.01 to 100"
+            );
+        }
         match (self.form, self.terms.len(), self.role) {
             (Form::Table, 0, Role::Task) | (Form::Joint, _, Role::Task) => {
                 fail!(Model, "item {name:?} has no skill; every item needs at least one")
@@ -134,7 +159,7 @@ impl Node {
     }
 }
 
-/// A free distribution over the joint levels of some nodes.
+/// A distribution over the joint levels of some nodes: a free one, or a normal one of traits.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Joint {
@@ -142,6 +167,12 @@ pub struct Joint {
     pub nodes: Names,
     /// The profiles that can occur, if not all. Its items are the nodes, in order.
     pub structure: Option<Arc<Structure>>,
+    /// Whether the nodes are traits, which are normal over their scores.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub normal: bool,
+    /// Whether a fit may give those traits more points.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refine: bool,
 }
 
 /// A network without fitted values.
@@ -154,6 +185,17 @@ pub struct Network {
     pub joints: Vec<Joint>,
     /// Groups of learners. Each has its own parameters for the hidden nodes.
     pub groups: Names,
+    /// Numbers about a person that shift the traits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub covariates: Vec<Covariate>,
+    /// Whether a row of a table goes without parameters if the prior rules it out. Compiling
+    /// clears this where there is no such row, so that the saved form has it only if it matters.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prune: bool,
+    /// Whether a shared parameter takes the settings of all its nodes, and not of the first alone.
+    /// It is cleared likewise.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pool: bool,
 }
 
 /// A node's parents and the row of its table for each of their joint levels.
@@ -161,13 +203,6 @@ struct Family {
     /// The parents' positions, in the order in which the terms name them.
     parents: Vec<usize>,
     rows: Rows,
-}
-
-/// A table of the prior.
-enum Part<'a> {
-    Node(usize),
-    /// A joint distribution and its number of profiles.
-    Joint(&'a Joint, usize),
 }
 
 impl Network {
@@ -189,13 +224,22 @@ impl Network {
     }
 
     /// Each node's family, after checking the nodes one by one.
-    fn families(&self) -> Result<Vec<Family>> {
+    fn families(&self) -> Result<Vec<Arc<Family>>> {
         let names = self.names()?;
         if names.len() > MAX_ITEMS {
             fail!(TooLarge, "{} nodes are more than the limit of {MAX_ITEMS}", names.len());
         }
         self.nodes.iter().try_for_each(Node::check)?;
-        self.nodes.iter().map(|node| self.family(node, &names)).collect()
+        // The items of a bank have the same terms.
+        let (mut known, mut families) = (hashbrown::HashMap::new(), Vec::new());
+        for node in &self.nodes {
+            let key = (&node.terms, matches!(node.form, Form::Curve(_)));
+            if !known.contains_key(&key) {
+                known.insert(key, Arc::new(self.family(node, &names)?));
+            }
+            families.push(known[&key].clone());
+        }
+        Ok(families)
     }
 
     fn family(&self, node: &Node, names: &Names) -> Result<Family> {
@@ -223,7 +267,7 @@ impl Network {
     fn joint_factor(&self, joint: &Joint, names: &Names, first: usize) -> Result<(Factor, usize)> {
         let scope =
             joint.nodes.iter().map(|name| names.position(name)).collect::<Result<Vec<_>>>()?;
-        let n = self.grid(names, &scope, "the free joint distribution of the skills")?.len();
+        let n = self.grid(names, &scope, "the joint distribution")?.len();
         let Some(structure) = &joint.structure else {
             return Ok((
                 Factor {
@@ -294,205 +338,5 @@ impl Network {
             .copied()
             .collect();
         Ok((Names::new(family.parents.iter().map(|&at| names[at].clone()).collect())?, table))
-    }
-
-    pub(super) fn compile(self) -> Result<Design> {
-        let (names, families, nodes) = (self.names()?, self.families()?, &self.nodes);
-        let parents: Vec<_> = families.iter().map(|family| family.parents.clone()).collect();
-        let (order, cycle) = topological_order(&parents);
-        if let Some(cycle) = cycle {
-            fail!(Model, "the network has a cycle: {}", spell_cycle(&names, &cycle));
-        }
-        let mut in_joints: Vec<_> =
-            self.joints.iter().flat_map(|joint| joint.nodes.iter()).collect();
-        let mut declared: Vec<_> =
-            nodes.iter().filter(|node| node.form == Form::Joint).map(|node| &node.name).collect();
-        in_joints.sort();
-        declared.sort();
-        if in_joints != declared || self.joints.iter().any(|joint| joint.nodes.is_empty()) {
-            fail!(Model, "each node of the joint form must be in exactly one joint distribution");
-        }
-        let mut is_variable: Vec<_> = nodes.iter().map(|node| node.role != Role::Task).collect();
-        parents.iter().flatten().for_each(|&parent| is_variable[parent] = true);
-        let tasks: Vec<_> = (0..nodes.len()).filter(|&at| nodes[at].role == Role::Task).collect();
-        let variables: Vec<_> = (0..nodes.len()).filter(|&at| is_variable[at]).collect();
-        if !nodes.iter().any(|node| node.role == Role::Skill) {
-            fail!(Model, "a network needs at least one skill");
-        }
-
-        // The graph has parents first. The design keeps the user's order.
-        let sorted: Vec<_> = order.into_iter().filter(|&at| is_variable[at]).collect();
-        let mut places = vec![0; nodes.len()];
-        sorted.iter().enumerate().for_each(|(place, &at)| places[at] = place);
-        let mut graph = Graph {
-            sizes: sorted.iter().map(|&at| nodes[at].levels.len()).collect(),
-            ..Graph::default()
-        };
-        let (mut parts, mut tables) = (Vec::new(), vec![None; nodes.len()]);
-        for joint in &self.joints {
-            let (factor, n) = self.joint_factor(joint, &names, graph.n_cells)?;
-            graph.factors.push(factor);
-            parts.push((Part::Joint(joint, n), graph.n_cells));
-            graph.n_cells += n;
-        }
-        for &at in variables.iter().filter(|&&at| nodes[at].form != Form::Joint) {
-            let (first, n) = (graph.n_cells, nodes[at].levels.len());
-            let row = |&row: &u16| {
-                (0..n).map(move |level| Entry::Cell((first + usize::from(row) * n + level) as u32))
-            };
-            graph.factors.push(Factor {
-                scope: [&parents[at][..], &[at]].concat(),
-                entries: families[at].rows.classes.iter().flat_map(row).collect(),
-            });
-            parts.push((Part::Node(at), first));
-            tables[at] = Some(first);
-            graph.n_cells += families[at].rows.len() * n;
-        }
-        let as_variables = |scope: &[usize]| {
-            scope.iter().map(|at| variables.partition_point(|other| other < at)).collect()
-        };
-        let links = graph.factors.iter().map(|factor| as_variables(&factor.scope)).collect();
-        let hidden = variables.iter().filter(|&&at| nodes[at].role != Role::Task);
-        let probed: Vec<_> = tasks.iter().chain(hidden).copied().collect();
-        let probe = |&at: &usize| match is_variable[at] {
-            true => {
-                Probe { scope: vec![at], classes: (0..nodes[at].levels.len() as u16).collect() }
-            }
-            false => {
-                Probe { scope: parents[at].clone(), classes: families[at].rows.classes.clone() }
-            }
-        };
-        graph.probes = probed.iter().map(probe).collect();
-
-        let (mut builder, mut weights, mut items) = (Builder::default(), Vec::new(), Vec::new());
-        let mut add = |builder: &mut Builder, at: usize, group, first: usize| {
-            weights.push((
-                first..first + families[at].rows.len() * nodes[at].levels.len(),
-                nodes[at].weight,
-            ));
-            // A task has the same parameters in every group, also where it is part of the prior.
-            let own = (nodes[at].role == Role::Task && nodes[at].share.is_none())
-                .then(|| format!("\0{at}"));
-            builder.add(
-                &Node { share: own.or(nodes[at].share.clone()), ..nodes[at].clone() },
-                &families[at].rows,
-                group,
-                first,
-            )
-        };
-        for (&at, probe) in tasks.iter().zip(&graph.probes) {
-            let categories = nodes[at].levels.len();
-            let table = builder.space.allocate(
-                categories * if is_variable[at] { categories } else { families[at].rows.len() },
-            );
-            if is_variable[at] {
-                (0..categories * categories)
-                    .filter(|cell| cell % (categories + 1) != 0)
-                    .for_each(|cell| builder.space.set(table + cell, 0.0));
-            } else {
-                add(&mut builder, at, None, table)?;
-            }
-            items.push(Item {
-                table,
-                categories,
-                right: categories - 1,
-                parents: as_variables(&probe.scope),
-            });
-        }
-        let mut priors = Vec::new();
-        for group in 0..self.groups.len().max(1) {
-            let (start, group) = (
-                builder.space.allocate(1 + graph.n_cells),
-                (!self.groups.is_empty()).then_some(group),
-            );
-            for (part, first) in &parts {
-                match *part {
-                    Part::Node(at) => add(
-                        &mut builder,
-                        at,
-                        group.filter(|_| nodes[at].role != Role::Task),
-                        start + 1 + first,
-                    )?,
-                    Part::Joint(joint, n) => {
-                        let label = Label {
-                            group,
-                            ..Label::new(
-                                "profile",
-                                if self.joints.len() > 1 { &joint.nodes[0] } else { "" },
-                            )
-                        };
-                        let profiles = builder.space.distribution(std::iter::repeat_n(label, n));
-                        builder.space.fill(start + 1 + first, profiles);
-                        builder.initial.extend(std::iter::repeat_n(1.0 / n as f64, n));
-                    }
-                }
-            }
-            priors.push(start..builder.space.n_cells());
-        }
-        let Builder { space, initial, .. } = builder;
-        let (cells, estimated) = (space.cells(&initial), space.estimated_cells());
-        let mut pseudo_counts = Vec::new();
-        for (span, weight) in weights.into_iter().filter(|(_, weight)| *weight > 0.0) {
-            pseudo_counts.resize(cells.len(), 0.0);
-            span.for_each(|cell| pseudo_counts[cell] = weight * cells[cell] * estimated[cell]);
-        }
-
-        // Zeros that no fit can change make the graph sparse.
-        let is_zero = |cell: u32| {
-            priors
-                .iter()
-                .map(|prior| prior.start + 1 + cell as usize)
-                .all(|at| cells[at] + estimated[at] == 0.0)
-        };
-        for entry in graph.factors.iter_mut().flat_map(|factor| &mut factor.entries) {
-            if matches!(*entry, Entry::Cell(cell) if is_zero(cell)) {
-                *entry = Entry::Zero;
-            }
-        }
-        let scopes = graph
-            .factors
-            .iter_mut()
-            .map(|factor| &mut factor.scope)
-            .chain(graph.probes.iter_mut().map(|probe| &mut probe.scope));
-        scopes.flatten().for_each(|at| *at = places[*at]);
-        let link = |one: usize, other: usize| {
-            let (one, other) = (sorted[one], sorted[other]);
-            let child = if parents[other].contains(&one) {
-                other
-            } else {
-                parents.iter().position(|of| of.contains(&one) && of.contains(&other))?
-            };
-            Some((names[one].clone(), names[child].clone()))
-        };
-        let choice = Choice::new(&graph, |limit| graph.count_up_to(limit), link);
-        let engine = choice.compile(&graph, || Ok(graph.list()))?;
-        let mut probes = vec![0; nodes.len()];
-        probed.iter().enumerate().for_each(|(probe, &at)| probes[at] = probe);
-        let named = |positions: &[usize]| {
-            Names::new(positions.iter().map(|&at| names[at].clone()).collect())
-        };
-        Ok(Design {
-            engine,
-            cost: choice.cost,
-            space,
-            initial,
-            pseudo_counts,
-            item_names: named(&tasks)?,
-            items,
-            variable_names: named(&variables)?,
-            variables: variables
-                .iter()
-                .map(|&at| Variable {
-                    probe: probes[at],
-                    reported: nodes[at].role == Role::Skill,
-                    table: tables[at],
-                    levels: nodes[at].levels.clone(),
-                })
-                .collect(),
-            links,
-            priors,
-            components: 1,
-            spec: Spec::Network(self),
-        })
     }
 }

@@ -6,7 +6,7 @@ use super::Node;
 use crate::{Names, Result, error::fail};
 
 /// A number computed from the parents' levels. A variable stands for its level's score.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Term {
     /// A variable, by name.

@@ -132,6 +132,7 @@ impl Data {
                     .iter()
                     .filter_map(|tie| tie.iter().map(place).collect())
                     .collect(),
+                sizes: Vec::new(),
             };
             let data = Self {
                 design: self.design.clone(),
