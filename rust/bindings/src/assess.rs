@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::model::{Array, Model};
-use crate::runtime::{Raise, Run, parse};
+use crate::runtime::{Raise, Run, job, parse};
 
 #[derive(FromPyObject, IntoPyObject)]
 enum Key {
@@ -88,7 +88,7 @@ impl StoredAssessment {
     ) -> PyResult<Assessment> {
         let test =
             py.detach(|| self.0.resume(start.0.copy(), parse(instances)?, migrate).raise())?;
-        Ok(Assessment(Mutex::new(test)))
+        Ok(Assessment::of(test))
     }
 }
 
@@ -115,7 +115,10 @@ fn held(belief: &dyn Testable, levels: &[u16]) -> Vec<String> {
 }
 
 #[pyclass(frozen, module = "learnspace._core")]
-pub struct Assessment(Mutex<core::Assessment>);
+pub struct Assessment {
+    test: Mutex<core::Assessment>,
+    is_slow: bool,
+}
 
 impl Assessment {
     fn with<T: Send>(
@@ -123,7 +126,26 @@ impl Assessment {
         py: Python<'_>,
         work: impl FnOnce(&mut core::Assessment) -> T + Send,
     ) -> T {
-        py.detach(|| work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
+        py.detach(|| work(&mut self.test.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// For work that may take a pass for each variable. On a large model, Ctrl-C can stop it.
+    fn with_passes<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut core::Assessment) -> learnspace::Result<T> + Send,
+    ) -> PyResult<T> {
+        let work = || work(&mut self.test.lock().unwrap_or_else(PoisonError::into_inner));
+        if self.is_slow { job(py, |_| work()) } else { py.detach(work).raise() }
+    }
+
+    fn of(test: core::Assessment) -> Self {
+        const OPERATIONS: usize = 1 << 28;
+        let design = test.belief().exact().map(|exact| exact.model().design());
+        let is_slow = design.is_some_and(|design| {
+            design.engine.n_operations() * design.components * design.variables.len() > OPERATIONS
+        });
+        Self { test: Mutex::new(test), is_slow }
     }
 }
 
@@ -132,7 +154,7 @@ impl Assessment {
     #[new]
     fn new(py: Python<'_>, start: &Belief, settings: &str, seed: u64) -> PyResult<Self> {
         let plan = py.detach(|| Plan::over(start.0.copy(), parse(settings)?).raise())?;
-        Ok(Self(Mutex::new(core::Assessment::new(plan, seed))))
+        Ok(Self::of(core::Assessment::new(plan, seed)))
     }
 
     fn seed(&self, py: Python<'_>) -> u64 {
@@ -157,13 +179,12 @@ impl Assessment {
 
     /// The next question, or else whether the caller's scores are awaited.
     fn next(&self, py: Python<'_>, scores: Option<Vec<f64>>) -> PyResult<(Option<Shown>, bool)> {
-        self.with(py, |test| {
+        self.with_passes(py, |test| {
             match scores.map_or(Ok(test.next_step()), |scores| test.choose(&scores))? {
                 Next::Ask(question) => Ok((Some(show(question)), false)),
                 next => Ok((None, next == Next::Choose)),
             }
         })
-        .raise()
     }
 
     /// Without an instance, an answer to the pending question's item answers that question.
@@ -204,13 +225,14 @@ impl Assessment {
     }
 
     fn information_gain<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
-        Ok(PyArray1::from_vec(py, self.with(py, |test| test.information_gain()).raise()?))
+        Ok(PyArray1::from_vec(py, self.with_passes(py, |test| test.information_gain())?))
     }
 
     fn scores<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
-        let scores = self
-            .with(py, |test| test.scores(&(0..test.belief().items().len()).collect::<Vec<_>>()));
-        Ok(PyArray1::from_vec(py, scores.raise()?))
+        let scores = self.with_passes(py, |test| {
+            test.scores(&(0..test.belief().items().len()).collect::<Vec<_>>())
+        });
+        Ok(PyArray1::from_vec(py, scores?))
     }
 
     fn entropy(&self, py: Python<'_>) -> PyResult<f64> {
@@ -225,12 +247,12 @@ impl Assessment {
         .raise()
     }
 
-    fn report(&self, py: Python<'_>) -> Report {
-        self.with(py, |test| {
+    fn report(&self, py: Python<'_>) -> PyResult<Report> {
+        self.with_passes(py, |test| {
             let (belief, state) = (test.belief(), test.belief().state());
             let [inner, outer] = belief.fringes(&state.levels).map(|own| skill_names(belief, own));
             let level_name = |(at, &level): (_, &u16)| belief.level_name(at, level.into());
-            Report {
+            Ok(Report {
                 skills: skill_names(belief, 0..state.levels.len()),
                 level_names: state.levels.iter().enumerate().map(level_name).collect(),
                 state: held(belief, &state.levels),
@@ -240,7 +262,7 @@ impl Assessment {
                 abilities: belief.abilities().iter().map(|at| (at.mean, at.se)).collect(),
                 reason: test.reason().map(core::Reason::name),
                 length: test.length(),
-            }
+            })
         })
     }
 

@@ -1,10 +1,7 @@
 //! Errors, JSON arguments, and jobs that Ctrl-C can stop.
 
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
-
 use learnspace::Error;
-use learnspace::runtime::{Control, pool};
+use learnspace::runtime::{self as core, Control};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
@@ -50,29 +47,19 @@ impl Run {
         py: Python<'_>,
         work: impl FnOnce(&Control) -> learnspace::Result<T> + Send,
     ) -> PyResult<T> {
-        let (pool, control) = (pool(self.0).raise()?, &Control::default());
-        let watch = |py: Python<'_>| {
+        let look = |py: Python<'_>, steps: u64| {
             py.check_signals()?;
-            self.1.iter().try_for_each(|progress| progress.call1(py, (control.steps(),)).map(drop))
+            self.1.iter().try_for_each(|progress| progress.call1(py, (steps,)).map(drop))
         };
-        py.detach(|| {
-            pool.in_place_scope(|scope| {
-                let (sender, receiver) = channel();
-                scope.spawn(move |_| drop(sender.send(work(control))));
-                loop {
-                    match receiver.recv_timeout(Duration::from_millis(100)) {
-                        Ok(result) => return result.raise(),
-                        // The job panicked, which the scope reports as it ends.
-                        Err(RecvTimeoutError::Disconnected) => {
-                            return Err(Error::Interrupted).raise();
-                        }
-                        Err(RecvTimeoutError::Timeout) => {
-                            Python::attach(watch).inspect_err(|_| control.stop())?
-                        }
-                    }
-                }
-            })
-        })
+        let mut raised = None;
+        let watch = |control: &Control| {
+            if raised.is_none() {
+                raised = Python::attach(|py| look(py, control.steps())).err();
+                raised.as_ref().inspect(|_| control.stop());
+            }
+        };
+        let result = py.detach(|| core::job(self.0, work, watch));
+        raised.map_or_else(|| result.raise(), Err)
     }
 }
 

@@ -1,10 +1,12 @@
 //! Structures. Items and states cross as positions.
 
 use std::sync::Arc;
+use std::task::Poll;
 
-use learnspace::Names;
 use learnspace::model::blim::count_states;
+use learnspace::runtime::ensure_room;
 use learnspace::structure::{self as core, sets};
+use learnspace::{Error, Names};
 use num_bigint::BigUint;
 use numpy::{PyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
@@ -13,8 +15,17 @@ use crate::runtime::{Raise, job, parse, print};
 
 type Sets = Vec<Vec<usize>>;
 
-fn members<'a>(all: impl Iterator<Item = &'a [u64]>) -> Sets {
-    all.map(|set| sets::members(set).collect()).collect()
+/// The members of each set, if there is room for them as Python's integers.
+fn members<'a>(all: impl Iterator<Item = &'a [u64]> + Clone) -> learnspace::Result<Sets> {
+    const MOST: usize = 1 << 27;
+    const BYTES_EACH: usize = 64;
+    let total: usize = all.clone().flatten().map(|word| word.count_ones() as usize).sum();
+    if total > MOST {
+        let cause = format!("these sets have {total} members in all, and the limit is {MOST}");
+        return Err(Error::TooLarge(cause));
+    }
+    ensure_room(&[total, BYTES_EACH], || format!("sets with {total} members in all"))?;
+    Ok(all.map(|set| sets::members(set).collect()).collect())
 }
 
 #[pyclass(frozen, module = "learnspace._core")]
@@ -26,7 +37,7 @@ impl Structure {
         items: Vec<String>,
         make: impl FnOnce(Names) -> learnspace::Result<core::Structure> + Send,
     ) -> PyResult<Self> {
-        Ok(Self(Arc::new(py.detach(|| make(Names::new(items)?)).raise()?)))
+        job(py, |_| Ok(Self(Arc::new(make(Names::new(items)?)?))))
     }
 
     fn set(&self, items: Vec<usize>) -> Vec<u64> {
@@ -101,22 +112,26 @@ impl Structure {
     }
 
     fn count(&self, py: Python<'_>) -> PyResult<BigUint> {
-        py.detach(|| count_states(&self.0)).raise()
+        job(py, |_| count_states(&self.0))
     }
 
-    fn count_up_to(&self, py: Python<'_>, limit: usize) -> Option<usize> {
-        py.detach(|| self.0.count_up_to(limit))
+    fn count_up_to(&self, py: Python<'_>, limit: usize) -> PyResult<Option<usize>> {
+        job(py, |_| Ok(self.0.count_up_to(limit)))
     }
 
     fn states<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<bool>>> {
         let n = self.0.items().len();
-        let cells = py.detach(|| {
+        let cells = job(py, |control| {
             let states = self.0.states()?;
+            ensure_room(&[states.len(), n], || format!("{} states of {n} items", states.len()))?;
             let mut cells = Vec::with_capacity(states.len() * n);
-            states.iter().for_each(|state| cells.extend((0..n).map(|item| sets::has(state, item))));
+            for state in states.iter() {
+                control.check()?;
+                cells.extend((0..n).map(|item| sets::has(state, item)));
+            }
             Ok(cells)
         });
-        Ok(PyArray1::from_vec(py, cells.raise()?))
+        Ok(PyArray1::from_vec(py, cells?))
     }
 
     fn position(&self, state: Vec<usize>) -> PyResult<Option<usize>> {
@@ -139,23 +154,22 @@ impl Structure {
         job(py, |_| self.0.is_well_graded())
     }
 
-    fn atoms(&self, py: Python<'_>) -> PyResult<Vec<Sets>> {
+    /// The atoms of each of some items.
+    fn atoms(&self, py: Python<'_>, items: Vec<usize>) -> PyResult<Vec<Sets>> {
         job(py, |_| {
-            Ok(self
-                .0
-                .atoms()?
-                .iter()
-                .map(|atoms| members(atoms.iter().map(Vec::as_slice)))
-                .collect())
+            let atoms = self.0.atoms()?;
+            let wanted = items.iter().map(|&item| &atoms[item]);
+            let mut listed = members(wanted.clone().flatten().map(Vec::as_slice))?.into_iter();
+            Ok(wanted.map(|own| listed.by_ref().take(own.len()).collect()).collect())
         })
     }
 
     fn base(&self, py: Python<'_>) -> PyResult<Sets> {
-        job(py, |_| Ok(members(self.0.base()?.iter())))
+        job(py, |_| members(self.0.base()?.iter()))
     }
 
     fn necessary(&self, py: Python<'_>) -> PyResult<Sets> {
-        job(py, |_| Ok(members(self.0.necessary()?.iter().map(Vec::as_slice))))
+        job(py, |_| members(self.0.necessary()?.iter().map(Vec::as_slice)))
     }
 
     fn direct_prerequisites(&self, py: Python<'_>) -> PyResult<Vec<(usize, usize)>> {
@@ -194,7 +208,15 @@ impl LearningPaths {
         this
     }
 
-    fn __next__(&mut self) -> Option<Vec<usize>> {
-        self.0.next()
+    fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Vec<usize>>> {
+        const STEPS: usize = 256;
+        let mut found = self.0.search(STEPS);
+        loop {
+            if let Poll::Ready(path) = found {
+                return Ok(path);
+            }
+            py.check_signals()?;
+            found = py.detach(|| self.0.search(STEPS));
+        }
     }
 }

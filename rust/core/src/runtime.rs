@@ -1,10 +1,15 @@
-//! Threads, interruption, progress and random streams.
+//! Threads, interruption, progress, memory and random streams.
 //!
-//! The crate's parallel code runs in whichever rayon pool is current. [`with_threads`] provides
-//! pools that are rebuilt after a `fork`, which no rayon pool survives.
+//! The crate's parallel code runs in whichever rayon pool is current. A [`job`] has a pool to
+//! itself, so that it never queues behind another. No pool survives a `fork`, so a child process
+//! builds its own.
 
+use std::cell::OnceCell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rand::SeedableRng;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -12,32 +17,119 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::{Error, Result, error::fail};
 
 const MAX_THREADS: usize = 1024;
+const MAX_IDLE_POOLS: usize = 16;
+const WATCH_EVERY: Duration = Duration::from_millis(100);
+
+/// Threads that serve one job at a time.
+struct Pool {
+    process: u32,
+    size: Option<usize>,
+    threads: ThreadPool,
+    control: Arc<Control>,
+}
+
+/// Nobody waits for this lock, because a fork may have left it held for ever.
+static IDLE: Mutex<Vec<Pool>> = Mutex::new(Vec::new());
+
+thread_local! {
+    /// In a pool's thread, the control of its job.
+    static CONTROL: OnceCell<Arc<Control>> = const { OnceCell::new() };
+}
+
+impl Pool {
+    fn take(size: Option<usize>) -> Result<Self> {
+        if let Some(n) = size.filter(|n| !(1..=MAX_THREADS).contains(n)) {
+            fail!(Model, "threads must be between 1 and {MAX_THREADS}, got {n}");
+        }
+        let process = std::process::id();
+        if let Ok(mut idle) = IDLE.try_lock() {
+            // Dropping a parent's pool would signal threads that do not exist.
+            idle.extract_if(.., |pool| pool.process != process).for_each(std::mem::forget);
+            if let Some(latest) = idle.iter().rposition(|pool| pool.size == size) {
+                return Ok(idle.remove(latest));
+            }
+        }
+        let control = Arc::new(Control::default());
+        let shared = control.clone();
+        let threads = ThreadPoolBuilder::new()
+            .num_threads(size.unwrap_or(0))
+            .start_handler(move |_| CONTROL.with(|own| drop(own.set(shared.clone()))))
+            .build()
+            .map_err(|error| Error::TooLarge(format!("cannot start the threads: {error}")))?;
+        Ok(Self { process, size, threads, control })
+    }
+
+    fn give_back(self) {
+        self.control.stopped.store(false, Relaxed);
+        self.control.steps.store(0, Relaxed);
+        if let Ok(mut idle) = IDLE.try_lock() {
+            if idle.len() == MAX_IDLE_POOLS {
+                idle.remove(0);
+            }
+            idle.push(self);
+        }
+    }
+}
+
+/// What a [`checkpoint`] unwinds with.
+struct Stopped;
+
+/// Runs `work` on `threads` threads, or on one for each core. Ten times a second, this thread
+/// shows the job's control to `watch`, which may stop it.
+pub fn job<T: Send>(
+    threads: Option<usize>,
+    work: impl FnOnce(&Control) -> Result<T> + Send,
+    mut watch: impl FnMut(&Control),
+) -> Result<T> {
+    let pool = Pool::take(threads)?;
+    let control = &*pool.control;
+    let outcome = pool.threads.in_place_scope(|scope| {
+        let (sender, receiver) = channel();
+        scope.spawn(move |_| drop(sender.send(catch_unwind(AssertUnwindSafe(|| work(control))))));
+        loop {
+            match receiver.recv_timeout(WATCH_EVERY) {
+                Err(RecvTimeoutError::Timeout) => watch(control),
+                outcome => break outcome.expect("a job always sends its outcome"),
+            }
+        }
+    });
+    pool.give_back();
+    match outcome {
+        Ok(result) => result,
+        Err(cause) if cause.is::<Stopped>() => Err(Error::Interrupted),
+        Err(cause) => resume_unwind(cause),
+    }
+}
 
 /// Runs `work` in a pool of `threads` threads, or of one for each core.
 pub fn with_threads<T: Send>(threads: Option<usize>, work: impl FnOnce() -> T + Send) -> Result<T> {
-    Ok(pool(threads)?.install(work))
+    job(threads, |_| Ok(work()), |_| ())
 }
 
-/// The pool of `threads` threads, or of one for each core.
-pub fn pool(threads: Option<usize>) -> Result<Arc<ThreadPool>> {
-    type Pools = Vec<(u32, Option<usize>, Arc<ThreadPool>)>;
-    static POOLS: Mutex<Pools> = Mutex::new(Vec::new());
-    if let Some(n) = threads.filter(|n| !(1..=MAX_THREADS).contains(n)) {
-        fail!(Model, "threads must be between 1 and {MAX_THREADS}, got {n}");
+/// Leaves the current [`job`] by unwinding if it was stopped, and does nothing outside one.
+///
+/// This is for long loops in code that has no [`Control`] or no error to return. A `OnceLock`
+/// that was being filled stays empty, so the next job fills it.
+#[inline]
+pub(crate) fn checkpoint() {
+    if CONTROL.with(|own| own.get().is_some_and(|control| control.stopped.load(Relaxed))) {
+        resume_unwind(Box::new(Stopped));
     }
-    let process = std::process::id();
-    // A parent's pools stay in the list: dropping one would signal threads that do not exist.
-    let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((.., pool)) = pools.iter().find(|(id, n, _)| (*id, *n) == (process, threads)) {
-        return Ok(pool.clone());
+}
+
+/// Refuses to go on unless the product of `sizes`, in bytes, can be allocated.
+///
+/// A failed allocation would abort the process. `what` names the things that need the room.
+pub fn ensure_room(sizes: &[usize], what: impl FnOnce() -> String) -> Result<()> {
+    let bytes = sizes.iter().fold(1, |product: usize, &size| product.saturating_mul(size));
+    let mut probe = Vec::<u8>::new();
+    if probe.try_reserve_exact(bytes).is_err() {
+        let gigabytes = sizes.iter().map(|&size| size as f64).product::<f64>() / 1e9;
+        fail!(TooLarge, "{} would need {gigabytes:.1} GB, which this process cannot get", what());
     }
-    let pool = ThreadPoolBuilder::new()
-        .num_threads(threads.unwrap_or(0))
-        .build()
-        .map_err(|error| Error::TooLarge(format!("cannot start the threads: {error}")))?;
-    let pool = Arc::new(pool);
-    pools.push((process, threads, pool.clone()));
-    Ok(pool)
+    // The compiler may drop an allocation that nothing uses, and take it to have succeeded.
+    std::hint::black_box(&probe);
+    Ok(())
 }
 
 /// Lets another thread watch a long job and stop it.
@@ -58,7 +150,8 @@ impl Control {
         self.steps.load(Relaxed)
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    /// The error of a job that was stopped, if this one was.
+    pub fn check(&self) -> Result<()> {
         if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
@@ -88,4 +181,32 @@ pub(crate) fn draw(weights: impl Iterator<Item = f64> + Clone, random: &mut Rand
     };
     let (sum, below) = weights.fold((0.0, 0), count);
     if sum > target { below } else { 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_runs_while_another_holds_all_its_threads() {
+        let (started, has_started) = channel();
+        let (finished, has_finished) = channel();
+        std::thread::scope(|scope| {
+            let long = move || started.send(()).map(|()| has_finished.recv());
+            scope.spawn(|| with_threads(Some(1), long));
+            has_started.recv().unwrap();
+            with_threads(Some(1), move || finished.send(()).unwrap()).unwrap();
+        });
+    }
+
+    #[test]
+    fn a_checkpoint_ends_a_stopped_job_and_no_later_one() {
+        let endless = |_: &Control| -> Result<()> {
+            loop {
+                checkpoint();
+            }
+        };
+        assert_eq!(job(Some(2), endless, Control::stop), Err(Error::Interrupted));
+        assert_eq!(with_threads(Some(2), checkpoint), Ok(()));
+    }
 }

@@ -6,7 +6,6 @@
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
-use super::settings::USUAL_LENGTH;
 use super::{Assessment, Question};
 use crate::runtime::random;
 
@@ -19,11 +18,7 @@ impl Assessment {
         if settings.pilot.is_empty() {
             return None;
         }
-        let length = match settings.stop.limit() {
-            usize::MAX => USUAL_LENGTH,
-            limit => limit,
-        };
-        let length = length.min(self.plan.n_questions());
+        let length = self.plan.usual_length();
         let n = settings.n_pilot.unwrap_or(length.div_ceil(2).max(1)).min(settings.pilot.len());
 
         // Each comes after so many scored questions, and never first.

@@ -8,6 +8,7 @@ use rand::RngExt;
 
 use super::gain::Gain;
 use super::hypothesis::Cases;
+use super::settings::USUAL_LENGTH;
 use super::{Assessment, Exact, Hypothesis, Instance, Quota, Select, Settings, Stop, Testable};
 use crate::error::{fail, some_names};
 use crate::model::{Model, Spec};
@@ -266,9 +267,10 @@ impl Plan {
         self.pilot.find(item).is_some()
     }
 
-    /// The number of questions that can be scored.
-    pub(super) fn n_questions(&self) -> usize {
-        self.supply.iter().map(|&n| n as usize).sum()
+    /// The most questions that a test can put, or the usual number if it has no question limit.
+    pub(super) fn usual_length(&self) -> usize {
+        let limit = Some(self.settings.stop.limit()).filter(|&limit| limit < usize::MAX);
+        limit.unwrap_or(USUAL_LENGTH).min(self.supply.iter().map(|&n| n as usize).sum())
     }
 }
 

@@ -7,10 +7,10 @@ use rayon::prelude::*;
 
 use super::{Assessment, Next, Plan, Reason, Response};
 use crate::model::{Model, State};
-use crate::runtime::{Control, random};
+use crate::runtime::{Control, ensure_room, random};
 use crate::{Result, error::fail};
 
-/// The most learners times variables in one study.
+/// The most learners times variables and questions in one study.
 const MAX_CELLS: usize = 1 << 28;
 
 /// How one simulated learner's test went.
@@ -52,13 +52,17 @@ pub fn study(
     if !plan.settings.pilot.is_empty() {
         fail!(Model, "a design study takes no pilot items, which change no result; exclude them");
     }
-    if n.saturating_mul(real.variables.len() + 30) > MAX_CELLS {
+    let width = real.variables.len() + plan.usual_length();
+    if n.saturating_mul(width) > MAX_CELLS {
         fail!(
             TooLarge,
             "a study of {n} learners passes the limit of {MAX_CELLS} results; run several with \
              other seeds"
         );
     }
+    // The caller will copy each number into a column.
+    let bytes = size_of::<Learner>() + 3 * size_of::<f64>() * width;
+    ensure_room(&[n, bytes], || format!("a study of {n} learners"))?;
     let group = real.group(plan.settings.group.as_deref().filter(|_| !real.groups().is_empty()))?;
     let learner = |index: u64| {
         control.step()?;

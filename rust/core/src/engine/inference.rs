@@ -7,7 +7,7 @@ use pulp::{Arch, Simd, WithSimd};
 use super::{Factors, Probes};
 use crate::answers::Answer;
 use crate::numeric::lanes::{Lanes, Scratch, Single, Wide, raw_mut};
-use crate::runtime::Random;
+use crate::runtime::{Random, checkpoint};
 
 /// The position of a person or pattern whose answers have probability zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -174,6 +174,7 @@ fn in_blocks<K: Kernel, L: Lanes>(kernel: &K, lanes: L, all: Block, sink: Sink) 
     let mut scratch = Scratch::new();
     let mut out = vec![Posterior::default(); L::N];
     for first in (0..all.people.len()).step_by(L::N) {
+        checkpoint();
         let block = all.part(first..all.people.len().min(first + L::N));
         let sound = kernel.run(lanes, block, &mut scratch, &mut out[..block.people.len()]);
         for lane in 0..block.people.len() {

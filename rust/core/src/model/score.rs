@@ -6,7 +6,7 @@ use super::{Model, impossible};
 use crate::Result;
 use crate::answers::{Answer, Responses};
 use crate::engine::{Factors, Inference, Posterior, Want};
-use crate::runtime::Control;
+use crate::runtime::{Control, ensure_room};
 
 /// A weighted sum of marginals: their places, and their weights.
 pub type Output = Vec<(usize, f64)>;
@@ -114,6 +114,7 @@ impl Model {
         if 3 * data.n_patterns() > 2 * data.people().len() {
             return compute(data.people(), out);
         }
+        ensure_room(&[data.n_patterns(), n, size_of::<f64>()], || "these posteriors".into())?;
         let mut distinct = vec![0.0; data.n_patterns() * n];
         compute(&(0..data.n_patterns() as u32).collect::<Vec<_>>(), &mut distinct)?;
         out.par_chunks_mut(n)
@@ -127,6 +128,7 @@ impl Model {
         let (factors, n) =
             (self.design.factors(&self.cells, data).0, self.design.reported().count());
         let patterns: Vec<_> = (0..data.n_patterns() as u32).collect();
+        ensure_room(&[patterns.len(), n], || format!("{} states of {n} skills", patterns.len()))?;
         let zeros = vec![0.0; patterns.len()];
         let mut scores = Scores {
             levels: vec![0; patterns.len() * n],

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::Model;
 use crate::answers::Responses;
 use crate::engine::Inference;
-use crate::runtime::{Control, Random, draw, random};
+use crate::runtime::{Control, Random, draw, ensure_room, random};
 use crate::{Result, error::fail};
 
 /// The most people times items that one call simulates.
@@ -52,6 +52,8 @@ impl Model {
                 design.items.len()
             );
         }
+        let width = design.items.len() + design.variables.len();
+        ensure_room(&[n, width], || format!("{n} simulated people"))?;
         let mut sample = Sample {
             answers: design.items.iter().map(|_| vec![0; n]).collect(),
             states: design.reported().map(|_| vec![0; n]).collect(),

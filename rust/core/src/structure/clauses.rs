@@ -4,6 +4,7 @@
 //! name direct prerequisites only. Prerequisite pairs are the case of one clause an item.
 
 use super::sets::{self, Family};
+use crate::runtime::checkpoint;
 
 /// For each item, its alternative sets of prerequisites. An item without any has one empty clause.
 #[derive(Debug, Clone)]
@@ -52,6 +53,10 @@ impl Clauses {
         self.clauses.iter().all(|alternatives| alternatives.len() == 1)
     }
 
+    pub(super) fn is_acyclic_order(&self) -> bool {
+        self.cycle.is_none() && self.is_order()
+    }
+
     /// Whether `state` holds one of `item`'s clauses.
     #[inline]
     pub fn is_ready(&self, item: usize, state: &[u64]) -> bool {
@@ -84,8 +89,21 @@ impl Clauses {
     pub fn necessary(&self) -> Vec<Vec<u64>> {
         let n = self.clauses.len();
         let mut necessary = vec![sets::empty(n); n];
+        if self.is_acyclic_order() {
+            for &item in &self.order {
+                let mut below = std::mem::take(&mut necessary[item]);
+                for &other in &self.clauses[item][0] {
+                    sets::insert(&mut below, other);
+                    sets::unite(&mut below, &necessary[other]);
+                }
+                necessary[item] = below;
+                checkpoint();
+            }
+            return necessary;
+        }
         let (full, mut removed) = (sets::of(n, 0..n), Vec::new());
         for item in 0..n {
+            checkpoint();
             removed.clear();
             self.remove(&mut full.clone(), item, &mut removed);
             removed[1..].iter().for_each(|&other| sets::insert(&mut necessary[other], item));
@@ -100,6 +118,7 @@ impl Clauses {
         }
         let necessary = self.necessary();
         let direct = |clause: &Vec<usize>| {
+            checkpoint();
             let mut implied = sets::empty(self.clauses.len());
             clause.iter().for_each(|&other| sets::unite(&mut implied, &necessary[other]));
             clause.iter().copied().filter(|&other| !sets::has(&implied, other)).collect()
@@ -151,6 +170,7 @@ impl Clauses {
         let mut next = 0;
         let mut going = visit(&state);
         while going {
+            checkpoint();
             let start = match (next..n).find(|&at| sets::has(&state, self.order[at])) {
                 Some(at) => {
                     let start = removed.len();

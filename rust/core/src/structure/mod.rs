@@ -22,6 +22,7 @@ pub use paths::LearningPaths;
 pub use properties::Distance;
 use sets::Family;
 
+use crate::runtime::{checkpoint, ensure_room};
 use crate::{Error, Names, Result, error::fail};
 
 /// The most items in a structure.
@@ -151,6 +152,7 @@ impl Structure {
         let n = items.len();
         let mut family = Family::new(n);
         for state in states.into_iter().chain([Vec::new(), (0..n).collect()]) {
+            checkpoint();
             check_positions(n, &state)?;
             if family.add(&sets::of(n, state)) >= listing_limit(n) {
                 return Err(too_many_states(n));
@@ -161,10 +163,20 @@ impl Structure {
 
     /// All unions of the given states.
     pub fn from_base(items: Names, base: &[Vec<usize>]) -> Result<Self> {
-        let mut clauses = vec![Vec::new(); items.len()];
-        for state in base {
-            check_positions(items.len(), state)?;
-            state.iter().for_each(|&item| clauses[item].push(state.clone()));
+        check_size(&items)?;
+        base.iter().try_for_each(|state| check_positions(items.len(), state))?;
+        let as_set = |state: &Vec<usize>| sets::of(items.len(), state.iter().copied());
+        let mut base: Vec<_> = base.iter().map(as_set).collect();
+        base.sort_by_cached_key(|state| sets::size(state));
+        // An item's clauses are the smallest of the states that hold it.
+        let mut clauses = vec![Vec::<&[u64]>::new(); items.len()];
+        for state in &base {
+            checkpoint();
+            for item in sets::members(state) {
+                if !clauses[item].iter().any(|smaller| sets::is_subset(smaller, state)) {
+                    clauses[item].push(state);
+                }
+            }
         }
         if let Some(item) = clauses.iter().position(Vec::is_empty) {
             fail!(
@@ -173,7 +185,11 @@ impl Structure {
                 items[item]
             );
         }
-        Self::from_clauses(items, clauses)
+        let size: usize = clauses.iter().flatten().map(|clause| sets::size(clause)).sum();
+        ensure_room(&[size, 3 * size_of::<usize>()], || "the clauses of this base".into())?;
+        let listed =
+            |own: &Vec<&[u64]>| own.iter().map(|set| sets::members(set).collect()).collect();
+        Self::from_clauses(items, clauses.iter().map(listed).collect())
     }
 
     /// The items' names.

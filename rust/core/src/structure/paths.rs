@@ -1,6 +1,7 @@
 //! The orders in which all items can be learned one at a time.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use super::{Structure, sets};
 
@@ -40,13 +41,25 @@ impl Iterator for LearningPaths {
 
     fn next(&mut self) -> Option<Vec<usize>> {
         loop {
-            let Some(item) = self.choices.last_mut()?.next() else {
+            if let Poll::Ready(path) = self.search(usize::MAX) {
+                return path;
+            }
+        }
+    }
+}
+
+impl LearningPaths {
+    /// The next path or the end of them, if that is found within so many `steps`.
+    pub fn search(&mut self, steps: usize) -> Poll<Option<Vec<usize>>> {
+        for _ in 0..steps {
+            let Some(choices) = self.choices.last_mut() else { return Poll::Ready(None) };
+            let Some(item) = choices.next() else {
                 if self.choices.len() > self.alive {
                     self.dead_ends.add(&self.state);
                 }
                 self.choices.pop();
                 self.alive = self.alive.min(self.choices.len());
-                sets::toggle(&mut self.state, self.path.pop()?);
+                self.path.pop().inspect(|&last| sets::toggle(&mut self.state, last));
                 continue;
             };
             sets::toggle(&mut self.state, item);
@@ -58,8 +71,9 @@ impl Iterator for LearningPaths {
             self.choices.push(onward.into_iter());
             if self.path.len() == self.structure.items().len() {
                 self.alive = self.choices.len();
-                return Some(self.path.clone());
+                return Poll::Ready(Some(self.path.clone()));
             }
         }
+        Poll::Pending
     }
 }

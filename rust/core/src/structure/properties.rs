@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::sets::{self, Family};
 use super::{Clauses, Structure, check_positions};
+use crate::runtime::checkpoint;
 use crate::{Names, Result, error::fail};
 
 /// The most candidate atoms of one item that clauses may multiply out to.
@@ -54,6 +55,7 @@ impl Structure {
         }
         let states = self.states()?;
         let at = |item| {
+            checkpoint();
             let holders = states.iter().filter(|state| sets::has(state, item));
             sets::minimal(holders.collect()).into_iter().map(<[u64]>::to_vec).collect()
         };
@@ -89,6 +91,7 @@ impl Structure {
         let mut necessary: Vec<_> =
             (0..n).map(|item| sets::of(n, (0..n).filter(|&other| other != item))).collect();
         for state in self.states()?.iter() {
+            checkpoint();
             for item in sets::members(state) {
                 necessary[item].iter_mut().zip(state).for_each(|(word, state)| *word &= state);
             }
@@ -98,14 +101,29 @@ impl Structure {
 
     /// The `(prerequisite, item)` pairs of the surmise relation that no others imply.
     pub fn direct_prerequisites(&self) -> Result<Vec<(usize, usize)>> {
-        let necessary = self.necessary()?;
+        if let Some(clauses) = self.clauses().filter(|clauses| clauses.is_acyclic_order()) {
+            let reduced = clauses.reduced();
+            let own = reduced.by_item().iter().map(|only| &only[0]).enumerate();
+            return Ok(own.flat_map(|(item, own)| own.iter().map(move |&at| (at, item))).collect());
+        }
+        let (n, necessary) = (self.items.len(), self.necessary()?);
+        let without_equals = |item: usize| {
+            checkpoint();
+            let is_lower = |&other: &usize| !sets::has(&necessary[other], item);
+            sets::of(n, sets::members(&necessary[item]).filter(is_lower))
+        };
+        let lower: Vec<_> = (0..n).map(without_equals).collect();
+        // Highest first, so that only the direct prerequisites have anything to add.
+        let mut order: Vec<_> = (0..n).collect();
+        order.sort_by_cached_key(|&item| std::cmp::Reverse(sets::size(&lower[item])));
         let mut pairs = Vec::new();
         for (item, below) in necessary.iter().enumerate() {
-            let mut implied = sets::empty(self.items.len());
-            for other in sets::members(below).filter(|&other| !sets::has(&necessary[other], item)) {
-                let strictly_below = |&lower: &usize| !sets::has(&necessary[lower], other);
-                let lower = sets::members(&necessary[other]).filter(strictly_below);
-                lower.for_each(|lower| sets::insert(&mut implied, lower));
+            checkpoint();
+            let mut implied = sets::empty(n);
+            for &other in &order {
+                if sets::has(&lower[item], other) && !sets::has(&implied, other) {
+                    sets::unite(&mut implied, &lower[other]);
+                }
             }
             let direct = sets::members(below).filter(|&other| !sets::has(&implied, other));
             pairs.extend(direct.map(|prerequisite| (prerequisite, item)));
@@ -121,6 +139,7 @@ impl Structure {
         // Every state is a union of atoms, so unions with atoms are all that need testing.
         let (states, (atoms, _)) = (self.states()?, self.distinct_atoms()?);
         let closed = |union: &mut Vec<u64>, at| {
+            checkpoint();
             atoms.iter().all(|atom| {
                 union.copy_from_slice(states.get(at));
                 sets::unite(union, atom);
@@ -144,6 +163,7 @@ impl Structure {
         let states = self.states()?;
         check_pairs(states, states)?;
         Ok((0..states.len()).into_par_iter().all(|at| {
+            checkpoint();
             let state = states.get(at);
             let fringe = sets::of(self.items.len(), self.fringe(state));
             let approaches = |other: &[u64]| {
@@ -176,6 +196,7 @@ impl Structure {
         let states = self.states()?;
         let graded = |holds: bool| {
             let always = |&item: &usize| {
+                checkpoint();
                 let mut other = sets::empty(n);
                 states.iter().filter(|state| sets::has(state, item) == holds).all(|state| {
                     other.copy_from_slice(state);
@@ -213,7 +234,8 @@ impl Structure {
                 Some(_) => 0,
                 None => to.iter().map(|near| sets::distance(state, near)).min().unwrap_or(0),
             };
-            (0..from.len()).into_par_iter().map(|at| gap(from.get(at))).collect()
+            let places = (0..from.len()).into_par_iter().inspect(|_| checkpoint());
+            places.map(|at| gap(from.get(at))).collect()
         };
         let (there, back) = (nearest(ours, theirs), nearest(theirs, ours));
         let mean = |gaps: &[usize]| gaps.iter().sum::<usize>() as f64 / gaps.len() as f64;

@@ -4,6 +4,8 @@ use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
+use crate::runtime::checkpoint;
+
 /// An empty set with room for `n_items`.
 pub fn empty(n_items: usize) -> Vec<u64> {
     vec![0; n_items.div_ceil(64)]
@@ -65,6 +67,7 @@ pub(crate) fn minimal<S: AsRef<[u64]>>(mut sets: Vec<S>) -> Vec<S> {
     sets.sort_by_cached_key(|set| size(set.as_ref()));
     let mut kept: Vec<S> = Vec::new();
     for set in sets {
+        checkpoint();
         if !kept.iter().any(|smaller| is_subset(smaller.as_ref(), set.as_ref())) {
             kept.push(set);
         }
@@ -112,6 +115,7 @@ impl Family {
             let hash = |&at: &u32| self.hasher.hash_one(self.get(at as usize));
             let mut index = HashTable::with_capacity(self.len());
             for at in 0..self.len() as u32 {
+                checkpoint();
                 index.insert_unique(hash(&at), at, hash);
             }
             index

@@ -119,6 +119,23 @@ impl WithSimd for Job<'_> {
     }
 }
 
+/// For each of the plan's items, where its factors for wrong and for right begin.
+///
+/// The unchecked loops rely on what this asserts: from either place, there is a factor for each
+/// of the item's classes.
+fn places(plan: &Plan, factors: &Factors) -> Vec<[u32; 2]> {
+    assert!(u32::try_from(factors.len()).is_ok());
+    let of_item = |(item, classes): &(usize, std::ops::Range<usize>)| {
+        // An item with one category has no symbol 2, and an empty mask for it.
+        let row = |symbol| factors.row(Answer { item: *item as u32, symbol });
+        [row(1), row(if row(2).end <= factors.len() { 2 } else { 1 })].map(|row| {
+            assert!(row.len() == classes.len() && row.end <= factors.len());
+            row.start as u32
+        })
+    };
+    plan.leaves.iter().map(of_item).collect()
+}
+
 impl Job<'_> {
     #[inline(always)]
     fn run<S: Simd, const R: usize>(self, simd: S) {
@@ -138,15 +155,9 @@ impl Job<'_> {
         }
         by_lane.fill(simd.splat_f64s(0.0));
         let lane_counts = lane_counts.get::<S::f64s>(factors.len());
-        let mut places = Vec::with_capacity(plan.leaves.len());
-        for &(item, _) in &plan.leaves {
-            // An item with one category has no symbol 2, and an empty mask for it.
-            let row = |symbol| factors.row(Answer { item: item as u32, symbol });
-            places.push(
-                [row(1), row(if row(2).end <= factors.len() { 2 } else { 1 })]
-                    .map(|row| row.start as u32),
-            );
-        }
+        let places = places(plan, factors);
+        assert!(factors.values.len() == lane_counts.len());
+        assert!(plan.counted.iter().all(|&row| (row as usize) < rows.len()));
         let (mut log_likelihood, least) = (simd.splat_f64s(0.0), plan.least_total());
 
         for (part, frequencies) in blocks.weights.chunks_exact(width).enumerate() {
@@ -163,7 +174,7 @@ impl Job<'_> {
                 plan.leaves.iter().zip(masks).zip(&places)
             {
                 for (class, row) in (0..).zip(&mut rows[classes.clone()]) {
-                    // SAFETY: `places` are rows of the factors, with an entry for each class.
+                    // SAFETY: `places` asserted that there is a factor for each class.
                     let (if_wrong, if_right) = unsafe {
                         (
                             at(&factors.values, if_wrong + class),
@@ -212,7 +223,8 @@ impl Job<'_> {
                 plan.leaves.iter().zip(masks).zip(&places)
             {
                 for (class, &row) in (0..).zip(&plan.counted[classes.clone()]) {
-                    // SAFETY: `counted` holds rows, and there is a count for each of the factors.
+                    // SAFETY: as asserted before the loop, `counted` holds rows, and there is a
+                    // count for each of the factors.
                     unsafe {
                         let count = at(rows, row);
                         lanes.accumulate_where(

@@ -21,6 +21,8 @@ use crate::numeric::lanes::ARCH;
 use plan::Plan;
 use projection::Projections;
 
+use crate::runtime::checkpoint;
+
 /// A list of states.
 #[derive(Debug)]
 pub struct Listed {
@@ -50,6 +52,7 @@ impl Listed {
     ) -> Self {
         let (mut cells, mut ends) = (Vec::new(), vec![0]);
         for of_state in cells_by_state {
+            checkpoint();
             cells.extend(of_state);
             ends.push(cells.len());
         }

@@ -16,6 +16,7 @@ use hashbrown::HashMap;
 use super::projection::Projections;
 use crate::engine::Probes;
 use crate::numeric::lanes::{Lanes, TINY, at};
+use crate::runtime::checkpoint;
 
 /// A table is rescaled once it multiplies this many factors that were not.
 const RESCALE_AFTER: usize = 40;
@@ -96,6 +97,7 @@ fn joint(
     slots: &mut Vec<u32>,
     mut visit: impl FnMut(u32, (u32, u32)),
 ) -> usize {
+    checkpoint();
     let pairs = a.ids.iter().copied().zip(b.ids.iter().copied());
     let mut count = 0;
     let mut number = |slot: &mut u32, pair| {

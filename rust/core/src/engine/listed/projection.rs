@@ -3,6 +3,8 @@
 use hashbrown::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::runtime::checkpoint;
+
 /// Rows of classes, with a column for each probe that is still in use.
 #[derive(Debug, Clone)]
 pub(super) struct Projections {
@@ -40,6 +42,7 @@ impl Projections {
     pub fn project(&self, keep: impl Fn(usize) -> bool) -> (Self, Vec<u32>) {
         let (mut ids, mut firsts) = (HashMap::with_capacity(self.len), Vec::new());
         let id = |(row, signature)| {
+            checkpoint();
             *ids.entry(signature).or_insert_with(|| {
                 firsts.push(row);
                 firsts.len() as u32 - 1

@@ -21,7 +21,7 @@ use super::projection::Projections;
 use crate::answers::{Answer, Responses};
 use crate::engine::{Bound, Counts, Factors, Prior};
 use crate::numeric::lanes::Scratch;
-use crate::runtime::Control;
+use crate::runtime::{Control, checkpoint};
 use crate::{add_scaled, dot};
 
 const MAX_DEPTH: usize = 32;
@@ -113,6 +113,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     /// Orders `patterns` by their answers and finds the cheapest shape for them.
     fn shape(&self, level: &Level, depth: usize, patterns: &mut [u32]) -> Node {
+        checkpoint();
         let n = patterns.len();
         let blocks = Node { cost: level.block_cost(n), kind: Kind::Blocks(n, OnceLock::new()) };
         if n <= 2 * LANES || depth == MAX_DEPTH || level.projections.columns.is_empty() {

@@ -12,6 +12,7 @@
 use num_bigint::BigUint;
 
 use crate::numeric::lanes::{Lanes, at};
+use crate::runtime::checkpoint;
 
 /// The two values of a product.
 pub(super) type Term = [u32; 2];
@@ -48,6 +49,7 @@ impl Nodes {
     }
 
     pub fn push(&mut self, terms: &[Term], scale: bool) -> u32 {
+        checkpoint();
         self.terms.extend(terms);
         self.ends.push(self.terms.len() as u32);
         self.scales.push(scale);
@@ -325,6 +327,7 @@ impl Circuit {
         let mut values = vec![BigUint::from(1u8); self.nodes.zero() as usize];
         values.push(BigUint::ZERO);
         for node in self.nodes.first()..self.middle {
+            checkpoint();
             let products = self
                 .nodes
                 .terms(node)

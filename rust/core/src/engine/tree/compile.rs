@@ -11,6 +11,7 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use super::circuit::{Circuit, Nodes, Term};
 use super::order::{Elimination, MAX_WIDTH};
 use crate::engine::{Entry, Graph, Probes};
+use crate::runtime::checkpoint;
 
 /// A table is rescaled once it multiplies this many factors that were not.
 const RESCALE_AFTER: usize = 64;
@@ -115,6 +116,7 @@ impl Compiler<'_> {
         let kept = !summed.map_or(0, |variable| self.bits[variable]);
         let mut products: Vec<(u128, Term)> = Vec::new();
         for (&key, &node) in a.keys.iter().zip(&a.nodes) {
+            checkpoint();
             let (mut ones, mut zeros) = (0, 0);
             for forced in &forced {
                 if key & forced.0 != 0 { ones |= forced.1 } else { zeros |= forced.2 }
@@ -133,6 +135,7 @@ impl Compiler<'_> {
             Table { scope, keys: Vec::new(), nodes: Vec::new(), unscaled: a.unscaled + b.unscaled };
         let mut terms = Vec::new();
         for row in products.chunk_by(|a, b| a.0 == b.0) {
+            checkpoint();
             terms.clear();
             terms.extend(row.iter().map(|product| product.1));
             table.keys.push(row[0].0);

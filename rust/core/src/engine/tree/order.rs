@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 use rand::RngExt;
 
 use crate::engine::Graph;
-use crate::runtime::{Random, random};
+use crate::runtime::{Random, checkpoint, random};
 use crate::structure::sets;
 
 /// The most variables in a clique, and the most bits of their values.
@@ -111,6 +111,7 @@ impl Search<'_> {
         if let Some(&count) = self.counted.get(clique) {
             return count;
         }
+        checkpoint();
         let graph = self.graph;
         let (binary, others): (Vec<usize>, Vec<usize>) =
             clique.iter().partition(|&&at| graph.sizes[at] == 2);
@@ -174,6 +175,7 @@ impl Search<'_> {
         let jitter: Vec<f64> = (0..n).map(|_| 1.0 + noise * random.random::<f64>()).collect();
         self.operations += (n * (n / 3 + 100)) as f64;
         for step in 0..n {
+            checkpoint();
             let variable = if let Some(clique) = kept.get(step) {
                 clique[0]
             } else {
