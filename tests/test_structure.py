@@ -102,3 +102,56 @@ def test_huge_structures_are_counted_sampled_and_never_listed():
 def test_bad_input_names_its_cause(build, cause):
     with pytest.raises(ls.LearnspaceError, match=cause):
         build()
+
+
+def test_rows_of_digits_are_cells_and_not_names():
+    rows = [list("000"), list("100"), list("110")]
+    structure = ls.Structure.from_states(rows, list("abc"))
+    assert structure.states().sum(axis=1).tolist() == [0, 1, 2, 3]
+    assert ls.Structure.from_states([[0], [0, 1], [0, 1, 2]]).items == ("0", "1", "2")
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_direct_links_are_those_that_no_path_implies(together):
+    random = np.random.default_rng(1)
+    pairs = np.sort(random.integers(70, size=(150, 2))).tolist() + [[9, 3], [3, 9]] * together
+    pairs = [pair for pair in pairs if pair[0] != pair[1]]
+    structure = ls.Structure.from_prerequisites(pairs, range(70), learned_together=together)
+    needs = np.eye(70, dtype=int)
+    needs[*np.transpose(pairs)] = 1
+    for _ in range(7):
+        needs = np.sign(needs @ needs)
+    strictly = needs * (1 - needs.T)
+    others = needs - np.eye(70, dtype=int)
+
+    def listed(frame):
+        return sorted([int(first), int(second)] for first, second in frame.rows())
+
+    assert listed(structure.surmise_relation()) == np.argwhere(others).tolist()
+    direct = others * (strictly @ strictly == 0)
+    assert listed(structure.prerequisites()) == np.argwhere(direct).tolist()
+
+
+SMALL = ls.Structure.from_prerequisites([("a", "b")])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "named"),
+    [
+        (lambda: ls.Structure([("a", "b")]), "from_prerequisites"),
+        (lambda: ls.Structure.from_prerequisites(None), "pairs"),
+        (lambda: ls.Structure.from_states(3), "states"),
+        (lambda: ls.Structure.from_states([1, 0]), "a state"),
+        (lambda: ls.Structure.from_states([[["a"]]]), "a state"),
+        (lambda: ls.Structure.from_states([[0, 0, 0, 2], [1, 0, 0, 1]], list("abcd")), "2"),
+        (lambda: ls.Structure.from_states([[0, 0, 2], [0, 2, 2]]), "repeats"),
+        (lambda: ls.Structure.from_clauses([("a", "b")]), "clauses"),
+        (lambda: ls.Structure.from_clauses({"a": None}), "clauses of 'a'"),
+        (lambda: ls.Structure.from_skills({"item": ["q"], "s": [1]}, skills=["s"]), "skills"),
+        (lambda: SMALL.distance([{"a"}]), "other"),
+        (lambda: SMALL.sample(10**12), "n="),
+    ],
+)
+def test_a_mistake_is_named(mistake, named):
+    with pytest.raises(ls.LearnspaceError, match=named):
+        mistake()

@@ -3,20 +3,30 @@
 import json
 import math
 import numbers
+import os
 import sys
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .errors import ModelError
+from .forks import guard_forks
 
 type Floats = NDArray[np.float64]
 type Progress = bool | Callable[[int], object] | None
 type Run = tuple[int | None, Callable[[int], object] | None]
+
+#: In a thread of `in_threads`, what tells it that its caller has given up.
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+guard_forks()
 
 
 def _plain(value: object) -> object:
@@ -46,16 +56,50 @@ def number(name: str, value: object) -> float:
     return float(value)
 
 
-def run(threads: int | None) -> Run:
-    return (None if threads is None else whole("threads", threads, 1), None)
+def run(threads: int | None, progress: Callable[[int], object] | None = None) -> Run:
+    """How a job of the core runs."""
+    size = None if threads is None else whole("threads", threads, 1)
+    if (abandoned := _abandoned.get()) is None:
+        return size, progress
+
+    def watch(steps: int) -> None:
+        if abandoned.is_set():
+            raise KeyboardInterrupt
+        if progress is not None and steps:
+            progress(steps)
+
+    watch(0)
+    return size, watch
+
+
+def in_threads[A, T](work: Callable[[A, int], T], tasks: Sequence[A], job: Run) -> list[T]:
+    """The result of `work` on each task, given the threads that it may use.
+
+    Only the main thread sees Ctrl-C, so the others are told when it or an error ends the call.
+    """
+    threads, report = job[0] or os.process_cpu_count() or 1, job[1]
+    each = max(threads // max(len(tasks), 1), 1)
+    abandoned, results = threading.Event(), list[T]()
+    pool = ThreadPoolExecutor(threads, initializer=_abandoned.set, initargs=(abandoned,))
+    try:
+        for result in pool.map(lambda task: work(task, each), tasks, buffersize=4 * threads):
+            results.append(result)
+            if report is not None:
+                report(len(results))
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
+    return results
 
 
 @contextmanager
 def running(threads: int | None, progress: Progress, unit: str = "passes") -> Iterator[Run]:
     """Like `run`, with progress. By default a terminal or notebook gets a bar after 2 seconds."""
     if callable(progress) or progress is False:
-        yield run(threads)[0], progress or None
+        yield run(threads, progress or None)
         return
+    if progress is not None and not isinstance(progress, bool | np.bool_):
+        raise ModelError(f"progress must be True, False or a function, got {progress!r}")
     bars: list[Any] = []
     start = time.monotonic()
 
@@ -69,7 +113,7 @@ def running(threads: int | None, progress: Progress, unit: str = "passes") -> It
             bar.update(steps - bar.n)
 
     try:
-        yield run(threads)[0], show
+        yield run(threads, show)
     finally:
         for bar in bars:
             bar.close()

@@ -1,6 +1,6 @@
 """Knowledge structures: which sets of items a learner can have mastered."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, takewhile
@@ -8,16 +8,19 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _core
-from ..errors import ModelError
+from ..errors import ModelError, TooLargeError
 from ..runtime import run, to_json, whole
 from .categories import indicators, read_skill_map
 from .frames import Frame, is_frame, labels_of, to_frame
 from .names import name_of, names_of, quoted
 
 State = frozenset[str]
+type States = Frame | NDArray[np.generic] | Iterable[Iterable[object]]
+#: The most states times items in a sample.
+MAX_SAMPLED = 1 << 32
 _CLAUSES = (
     'the clauses of {!r} must be sets of names, got {!r}. Write [{{"a", "b"}}] for both, and '
     '[{{"a"}}, {{"b"}}] for either'
@@ -39,6 +42,12 @@ class Distance:
     hausdorff: int
     mean_to_other: float
     mean_from_other: float
+
+
+def _listed(what: str, values: object) -> list[Any]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise ModelError(f"{what} must be a collection, got {values!r}")
+    return list(values)
 
 
 def _positions(items: Mapping[str, int], names: Iterable[object]) -> list[int]:
@@ -75,14 +84,44 @@ def _matrix_of_sets(
     rows = np.repeat(np.arange(len(states)), list(map(len, states)))
     matrix = np.zeros((len(states), len(names)), dtype=bool)
     matrix[rows, np.fromiter(map(index.get, members), np.intp, len(members))] = True
+    if matrix.sum() < len(members) and all(name.isdecimal() for name in members):
+        at = np.argmax(matrix.sum(axis=1) < np.bincount(rows, minlength=len(states)))
+        raise ModelError(
+            f"state {at} is {states[at]!r}, in which a number repeats. A state is a set of names, "
+            "or a row with a 0 or a 1 for each item"
+        )
     return names, matrix
 
 
+def _is_row(state: object) -> bool:
+    """Whether a state lists a 0 or a 1 for each item, and not the names of some."""
+    if not isinstance(state, list) or not state:
+        return False
+    try:
+        values = set(state)
+    except TypeError:
+        raise ModelError(f"a state must hold names, or a 0 or 1 for each item: {state!r}") from None
+    # A name occurs once, so digits that repeat are cells.
+    return values <= {0, 1} or (values <= {"0", "1"} and len(values) < len(state))
+
+
+def _are_rows(states: list[Any]) -> bool:
+    rows = list(map(_is_row, states))
+    if not states or all(rows):
+        return bool(states)
+    # One row with a repeat shows that all are rows, and any other cell is then refused by its place.
+    pairs = zip(states, rows, strict=True)
+    is_table = all(isinstance(one, list) and len(one) == len(states[0]) for one in states)
+    return is_table and any(is_row and len(set(one)) < len(one) for one, is_row in pairs)
+
+
 def _matrix(states: Any, items: Iterable[object] | None) -> tuple[list[str], NDArray[np.bool_]]:
-    if not is_frame(states) and not isinstance(states, np.ndarray):
-        states = [one if isinstance(one, (str, set, frozenset)) else list(one) for one in states]
-        is_row = (isinstance(state, list) and state and set(state) <= {0, 1} for state in states)
-        if not states or not all(is_row):
+    if not is_frame(states) and not isinstance(states, np.ndarray | Mapping):
+        states = [
+            one if isinstance(one, str | set | frozenset) else _listed("a state", one)
+            for one in _listed("states", states)
+        ]
+        if not _are_rows(states):
             return _matrix_of_sets(states, items)
     wanted = None if items is None else _in_order(items)
     is_plain = isinstance(states, np.ndarray) and states.dtype == bool
@@ -100,6 +139,11 @@ class Structure:
     """
 
     def __init__(self, core: _core.Structure) -> None:
+        if not isinstance(core, _core.Structure):
+            raise ModelError(
+                "build a Structure with from_prerequisites, from_states, from_base, from_clauses "
+                "or from_skills"
+            )
         self.core = core
         self._items = tuple(core.items())
         self._index = {name: at for at, name in enumerate(self._items)}
@@ -120,23 +164,23 @@ class Structure:
             frame = to_frame(pairs, ["prerequisite", "item"])
             pairs = zip(*map(labels_of, frame), strict=True)
         links = []
-        for row, pair in enumerate(pairs):
+        for row, pair in enumerate(_listed("pairs", pairs)):
             link = (
                 list(pair)
                 if isinstance(pair, Sequence | np.ndarray) and not isinstance(pair, str)
                 else []
             )
-            if len(link) != 2 or None in link:
+            if len(link) != 2 or any(name is None for name in link):
                 raise ModelError(f"pair {row} is {pair!r}; expected (prerequisite, item)")
             links.append(names_of(link))
         names, index = _index(items, (name for link in links for name in link))
         positions = [
             (first, second) for first, second in (_positions(index, link) for link in links)
         ]
-        return cls(_core.Structure.from_prerequisites(names, positions, learned_together))
+        return cls(_core.Structure.from_prerequisites(names, positions, bool(learned_together)))
 
     @classmethod
-    def from_states(cls, states: Any, items: Iterable[object] | None = None) -> Structure:
+    def from_states(cls, states: States, items: Iterable[object] | None = None) -> Structure:
         """From a 0/1 frame or array with a row a state, or from sets of names.
 
         The states keep their order. A repeat counts once, and the empty and the full state are
@@ -145,7 +189,7 @@ class Structure:
         return cls(_core.Structure.from_states(*_matrix(states, items)))
 
     @classmethod
-    def from_base(cls, base: Any, items: Iterable[object] | None = None) -> Structure:
+    def from_base(cls, base: States, items: Iterable[object] | None = None) -> Structure:
         """All unions of the given states, which take the forms of `from_states`."""
         names, matrix = _matrix(base, items)
         return cls(
@@ -159,12 +203,14 @@ class Structure:
         items: Iterable[object] | None = None,
     ) -> Structure:
         """From a surmise function: in `{"c": [{"a"}, {"b"}]}`, c needs a or b."""
+        if not isinstance(clauses, Mapping):
+            raise ModelError(f"clauses must map each item to its clauses, got {clauses!r}")
+        given = {}
         for item, several in clauses.items():
-            if isinstance(several, Collection) and str in set(map(type, several)):
+            listed = _listed(f"the clauses of {item!r}", several)
+            if str in set(map(type, listed)):
                 raise ModelError(_CLAUSES.format(item, several))
-        given = {
-            name_of(item): [_in_order(one) for one in several] for item, several in clauses.items()
-        }
+            given[name_of(item)] = [_in_order(one) for one in listed]
         named = (
             name for item, several in given.items() for one in [*several, [item]] for name in one
         )
@@ -187,6 +233,8 @@ class Structure:
         """
         if rule not in ("all", "any"):
             raise ModelError(f'rule must be "all" or "any", got {rule!r}')
+        if skills is not None and not isinstance(skills, Structure):
+            raise ModelError(f"skills must be a Structure, got {type(skills).__name__}")
         names, rows = read_skill_map(qmatrix)
         skills = cls.from_prerequisites([], names) if skills is None else skills
         if rule == "any":
@@ -220,7 +268,9 @@ class Structure:
     def sample(self, n: int, *, seed: int | None = None) -> NDArray[np.bool_]:
         """`n` states drawn uniformly, a row each, also where they cannot be listed."""
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else whole("seed", seed)
-        if count := self.core.count_up_to(min(whole("n", n), 100_000)):
+        if whole("n", n) * len(self._items) > MAX_SAMPLED:
+            raise TooLargeError(f"n={n} states pass the limit of {MAX_SAMPLED} cells")
+        if count := self.core.count_up_to(min(n, 100_000)):
             return self.states().take(np.random.default_rng(seed).integers(count, size=n), axis=0)
         model = _core.Model.blim(self.core, to_json(["uniform", False, []]), {})
         return np.column_stack(model.simulate(n, 0, seed, run(None))[1]).astype(bool)
@@ -266,27 +316,27 @@ class Structure:
 
     def surmise_function(self) -> dict[str, list[State]]:
         """For each item its atoms: the smallest states that hold it."""
-        atoms = zip(self._items, self.core.atoms(), strict=True)
+        atoms = zip(self._items, self.core.atoms(list(range(len(self._items)))), strict=True)
         return {item: [self._names(atom) for atom in several] for item, several in atoms}
 
     def atoms(self, item: str) -> list[State]:
         """The smallest states that hold `item`."""
-        return [self._names(atom) for atom in self.core.atoms()[self._positions([item])[0]]]
+        return [self._names(atom) for atom in self.core.atoms(self._positions([item]))[0]]
 
-    def _pairs(self, pairs: list[tuple[int, int]]) -> pl.DataFrame:
-        rows = [(self._items[first], self._items[second]) for first, second in pairs]
-        return pl.DataFrame(
-            rows, schema={"prerequisite": pl.String, "item": pl.String}, orient="row"
-        )
+    def _pairs(self, prerequisites: ArrayLike, items: ArrayLike) -> pl.DataFrame:
+        names = pl.Series(self._items)
+        columns = {"prerequisite": prerequisites, "item": items}
+        return pl.DataFrame({key: names.gather(np.asarray(at, int)) for key, at in columns.items()})
 
     def surmise_relation(self) -> pl.DataFrame:
         """Every pair in which each state with `item` also holds `prerequisite`."""
-        necessary = enumerate(self.core.necessary())
-        return self._pairs([(other, item) for item, others in necessary for other in others])
+        necessary = self.core.necessary()
+        items = np.repeat(np.arange(len(necessary)), list(map(len, necessary)))
+        return self._pairs(np.concatenate([np.array(own, int) for own in necessary]), items)
 
     def prerequisites(self) -> pl.DataFrame:
         """The direct links: those pairs of the surmise relation that no others imply."""
-        return self._pairs(self.core.direct_prerequisites())
+        return self._pairs(*np.reshape(self.core.direct_prerequisites(), (-1, 2)).T)
 
     def project(self, items: Iterable[object]) -> Structure:
         """The structure that the states leave on some of the items."""
@@ -298,6 +348,8 @@ class Structure:
 
     def distance(self, other: Structure) -> Distance:
         """How far another structure on the same items lies from this one. Lists both."""
+        if not isinstance(other, Structure):
+            raise ModelError(f"other must be a Structure, got {type(other).__name__}")
         return Distance(*self.core.distance(other.core))
 
     def __repr__(self) -> str:

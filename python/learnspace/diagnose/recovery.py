@@ -3,7 +3,6 @@
 import inspect
 import warnings
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from os import cpu_count
@@ -20,7 +19,7 @@ from ..estimate.constraints import as_mapping
 from ..estimate.fit import Fit, _tail
 from ..models.static import StaticModel
 from ..models.tracing._model import ModelOverTime
-from ..runtime import Progress, running, whole
+from ..runtime import in_threads, Progress, running, whole
 from ._case import Subject, require_model
 
 _ERROR = pl.col("estimate") - pl.col("truth")
@@ -160,7 +159,7 @@ def recovery_study(
     jobs = [(n, at) for n in sizes for at in range(whole("replicates", replicates, 2))]
     whole("seed", seed)
 
-    def refit(job: tuple[int, int]) -> pl.DataFrame:
+    def refit(job: tuple[int, int], threads: int) -> pl.DataFrame:
         own_seed = int(np.random.default_rng([seed, *job]).integers(2**62))
         responses = _simulate(truth, job[0], design, own_seed, threads)
         start, notes = truth.for_fitting(responses, as_mapping(options.get("fixed")))
@@ -173,18 +172,9 @@ def recovery_study(
             pl.lit(job[0]).alias("n"), pl.lit(job[1]).alias("replicate"), pl.all()
         )
 
-    tables = []
-    with running(threads, progress, "fits") as (workers, report), warnings.catch_warnings():
+    with running(threads, progress, "fits") as workers, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        pool = ThreadPoolExecutor(workers or cpu_count())
-        try:
-            for table in pool.map(refit, jobs):
-                tables.append(table)
-                if report is not None:
-                    report(len(tables))
-        finally:
-            pool.shutdown(cancel_futures=True)
-    estimates = pl.concat(tables)
+        estimates = pl.concat(in_threads(refit, jobs, workers))
     if estimates.is_empty():
         raise DataError("every parameter is fixed, so there is nothing to recover")
     return Recovery(estimates)
