@@ -146,3 +146,33 @@ MODEL = ls.Blim(PAIRS)
 def test_a_mistake_is_named(mistake, named):
     with pytest.raises(ls.LearnspaceError, match=named):
         mistake()
+
+
+GOOD_LEVEL_FIRST = """net{}
+node skill{states=("mastered" "not_mastered");}
+node q{states=("correct" "incorrect");}
+potential(skill){data=(.5 .5);}
+potential(q|skill){data=((.9 .1)(.2 .8));}"""
+
+
+@pytest.mark.parametrize(("answer", "knows"), [(True, True), (False, False), (ls.DONT_KNOW, False)])
+def test_a_network_that_lists_the_good_level_first(answer, knows, tmp_path):
+    (tmp_path / "model.net").write_text(GOOD_LEVEL_FIRST)
+    test = ls.Assessment(ls.read_network(tmp_path / "model.net"), stop=stop.Sprt("skill", 0.3, 0.3))
+    test.record("q", answer)
+    result, held = test.result(), {"skill"} if knows else set()
+    assert result.state == result.recently_learned == test.most_likely_state() == held
+    assert result.ready_to_learn == {"skill"} - held
+    assert result.reason == ("pass" if knows else "fail")
+
+
+def test_an_unseen_group_has_effect_zero_and_its_test_can_be_stored():
+    answers = MODEL.simulate(200, 1).with_columns(group=pl.Series(["x", "y"] * 100))
+    fit = MODEL.fit(ls.Responses(answers, group="group"), starts=1)
+    test = ls.Assessment(fit, group="z")
+    test.record("a", True)
+    log = pl.DataFrame({"person": 1, "item": ["a"], "correct": 1, "group": "z"})
+    expected = fit.predictive.mastery(ls.Responses.from_long(log, group="group"))[0]
+    assert ls.Assessment.from_json(fit, test.to_json()).mastery() == pytest.approx(expected)
+    with pytest.raises(ls.LearnspaceError, match="X"):
+        ls.Assessment(fit, group="X")

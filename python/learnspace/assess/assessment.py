@@ -181,7 +181,7 @@ class Assessment:
         }
         select = selection.BY_NAME.get(select, select) if isinstance(select, str) else select
         if isinstance(select, selection.Rule):
-            settings["select"] = select.settings(sitting.belief)
+            settings["select"] = select.settings(sitting)
         elif callable(select) and not isinstance(select, type):
             settings["select"] = "custom"
         elif select is not None:
@@ -190,7 +190,7 @@ class Assessment:
                 f"{quoted(selection.BY_NAME, 20)}; got {select!r}"
             )
         if isinstance(stop, stopping.Rule):
-            settings["stop"] = stop.settings(sitting.belief)
+            settings["stop"] = stop.settings(sitting)
         elif stop is not None:
             raise ModelError(
                 "stop must be a rule such as stop.Questions(20) | stop.Probability(0.9), got "
@@ -201,12 +201,12 @@ class Assessment:
         self._set(sitting, core, select if callable(select) else None)
 
     def _set(self, sitting: Sitting, core: _core.Assessment, custom: Custom | None) -> None:
-        self._sitting, self.core, self._custom = sitting, core, custom
+        self.sitting, self.core, self._custom = sitting, core, custom
 
     @property
     def model(self) -> Examinee:
         """The model in use."""
-        return self._sitting.model
+        return self.sitting.model
 
     @property
     def seed(self) -> int:
@@ -241,7 +241,8 @@ class Assessment:
         """
         match question:
             case (item, str() | numbers.Integral() | None as instance):
-                pass
+                if isinstance(instance, int) and not -(2**63) <= instance < 2**63:
+                    raise DataError(f"item {item!r} has no instance {instance} in this test")
             case tuple() | list() | None:
                 raise DataError(f"question must be a Question or an item's name, got {question!r}")
             case item:
@@ -251,7 +252,7 @@ class Assessment:
     def _code(self, item: str, correct: object) -> int:
         if isinstance(correct, NonAnswer):
             return correct.value
-        return self._sitting.codebooks.get(item, Codebook.RIGHT_OR_WRONG).category(correct, item)
+        return self.sitting.codebooks.get(item, Codebook.RIGHT_OR_WRONG).category(correct, item)
 
     def undo(self) -> None:
         """Takes the last answer back."""
@@ -270,7 +271,7 @@ class Assessment:
     def mastery(self) -> Floats:
         """The posterior mastery of each item of a `Blim`, or else of each skill."""
         mastery = self.core.mastery()
-        for at in self._sitting.best_first:
+        for at in self.sitting.best_first:
             mastery[at] = 1 - mastery[at]
         return mastery
 
@@ -288,7 +289,7 @@ class Assessment:
 
     def most_likely_state(self) -> frozenset[str]:
         """The single most probable state. On a large model, `result().state` has fewer errors."""
-        return frozenset(self.core.most_likely_state())
+        return self.sitting.state(self.core.most_likely_levels())
 
     def result(self) -> Result:
         """What is known now. It can be asked for at any time."""
@@ -297,7 +298,7 @@ class Assessment:
             [mastery >= DECIDED, mastery <= 1 - DECIDED], ["known", "unknown"], "uncertain"
         )
         items = {
-            self._sitting.reports_on: found["skills"],
+            self.sitting.reports_on: self.sitting.belief.skills(),
             "mastery": mastery,
             "level": found["level_names"],
             "status": status.tolist(),
@@ -311,11 +312,12 @@ class Assessment:
                 ability, se = only
             case several:
                 ability, se = np.transpose(several)
+        inner, outer = self.sitting.fringes(found["inner"], found["outer"])
         return Result(
-            frozenset(found["state"]),
+            self.sitting.state(found["levels"]),
             found["probability"],
-            frozenset(found["outer"]),
-            frozenset(found["inner"]),
+            outer,
+            inner,
             pl.DataFrame(items),
             found["reason"],
             found["length"],

@@ -7,24 +7,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from .. import _core
-from ..data.codebook import codebook_of
 from ..data.names import name_of, names_of
 from ..errors import ModelError
+from .sitting import Sitting
 
 #: Names that are all mastered, or a mapping from names to `True`, `False` or a level.
 type Hypothesis = str | Iterable[str] | Mapping[str, bool | int | str]
 
 
-def hypothesis_settings(hypothesis: Hypothesis, start: _core.Belief) -> dict[str, str]:
+def hypothesis_settings(hypothesis: Hypothesis, start: Sitting) -> dict[str, str]:
     if not isinstance(hypothesis, Mapping):
         names = [hypothesis] if isinstance(hypothesis, str) else hypothesis
         hypothesis = dict.fromkeys(names_of(names, "hypothesis"), True)
-    named = {}
-    for name, level in hypothesis.items():
-        levels = start.levels(name_of(name))
-        named[name_of(name)] = levels[codebook_of(tuple(levels)).category(level, name)]
-    return named
+    return {name_of(name): start.level(name_of(name), level) for name, level in hypothesis.items()}
 
 
 class Rule:
@@ -32,7 +27,7 @@ class Rule:
 
     _name: ClassVar[str]
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         return self._name
 
 
@@ -40,7 +35,7 @@ class Rule:
 class _Targeted(Rule):
     targets: Iterable[str] | None = None
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         return {
             self._name: {
                 "targets": None
@@ -77,7 +72,7 @@ class WeightOfEvidence(Rule):
 
     hypothesis: Hypothesis
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         return {"weight_of_evidence": hypothesis_settings(self.hypothesis, start)}
 
 
@@ -85,7 +80,7 @@ class WeightOfEvidence(Rule):
 class _Utility(Rule):
     combine: Literal["sum", "max"] = "sum"
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         if self.combine not in ("sum", "max"):
             raise ModelError(f'combine must be "sum" or "max", got {self.combine!r}')
         return {"utility": {"kind": self._name, "sum": self.combine == "sum"}}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol, cast
 
 from .. import _core
-from ..data.codebook import Codebook
+from ..data.codebook import Codebook, codebook_of
 from ..errors import ModelError
 
 
@@ -18,6 +18,7 @@ class Sitting:
         belief: What is believed before the first answer.
         learner: The stored learner whose belief that is, for `model` to reopen.
         codebooks: Those of the items that are not just right or wrong.
+        unordered: The variables whose levels are mere names.
         reports_on: What a result calls its rows.
         best_first: The places of the skills whose best level the core takes for the lowest.
     """
@@ -26,7 +27,28 @@ class Sitting:
     belief: _core.Belief
     learner: str | None = None
     codebooks: Mapping[str, Codebook] = field(default_factory=dict)
+    unordered: frozenset[str] = frozenset()
     reports_on: Literal["skill", "item"] = "skill"
+
+    def level(self, variable: str, value: object) -> str:
+        """The name of the level of a variable that `value` stands for."""
+        levels = tuple(self.belief.levels(variable))
+        codebook = codebook_of(levels, ordered=variable not in self.unordered)
+        return levels[codebook.category(value, variable)]
+
+    def state(self, levels: Sequence[int]) -> frozenset[str]:
+        """The skills above their worst level. A trait is not one."""
+        skills = self.belief.skills()
+        worst = {at: len(self.belief.levels(skills[at])) - 1 for at in self.best_first}
+        held = (skills[at] for at, level in enumerate(levels) if level != worst.get(at, 0))
+        return frozenset(held).difference(self.belief.traits())
+
+    def fringes(self, lower: list[int], higher: list[int]) -> tuple[frozenset[str], frozenset[str]]:
+        """The inner and the outer fringe, from the skills that could be a level lower or higher."""
+        skills, turned = self.belief.skills(), set(self.best_first)
+        inner = set(lower) - turned | set(higher) & turned
+        outer = set(higher) - turned | set(lower) & turned
+        return frozenset(skills[at] for at in inner), frozenset(skills[at] for at in outer)
     best_first: Sequence[int] = ()
 
 
@@ -48,7 +70,7 @@ class Fitted(Protocol):
 
 def for_new_people(given: Examinee | Fitted) -> Examinee:
     model = getattr(given, "predictive", given)
-    if isinstance(model, type) or not hasattr(model, "sitting"):
+    if isinstance(model, type) or not callable(getattr(model, "sitting", None)):
         raise ModelError(
             "model must be a Blim, a Network, a Course, a fit of one or a learner of a course; "
             f"got {type(model).__name__}"

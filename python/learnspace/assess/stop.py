@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from .. import _core
 from ..runtime import number, whole
 from .select import Hypothesis, hypothesis_settings
+from .sitting import Sitting
 
 
 class Rule(ABC):
     """A stopping rule."""
 
     @abstractmethod
-    def settings(self, start: _core.Belief) -> object: ...
+    def settings(self, start: Sitting) -> object: ...
 
     def __or__(self, other: Rule) -> Rule:
         return _Combined("any", (self, other)) if isinstance(other, Rule) else NotImplemented
@@ -26,7 +26,7 @@ class _Combined(Rule):
     how: str
     rules: tuple[Rule, ...]
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         return {self.how: [rule.settings(start) for rule in self.rules]}
 
 
@@ -36,7 +36,7 @@ class Probability(Rule):
 
     probability: float = 0.9
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         return {"probability": number("probability", self.probability)}
 
 
@@ -46,7 +46,7 @@ class Entropy(Rule):
 
     bits: float
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         return {"entropy": number("bits", self.bits)}
 
 
@@ -56,7 +56,7 @@ class Decided(Rule):
 
     probability: float = 0.9
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         return {"decided": number("probability", self.probability)}
 
 
@@ -66,7 +66,7 @@ class Gain(Rule):
 
     bits: float = 0.01
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         return {"gain": number("bits", self.bits)}
 
 
@@ -76,7 +76,7 @@ class StandardError(Rule):
 
     se: float = 0.3
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         return {"standard_error": number("se", self.se)}
 
 
@@ -86,7 +86,7 @@ class Questions(Rule):
 
     n: int
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         return {"questions": whole("the number of questions", self.n)}
 
 
@@ -104,7 +104,7 @@ class Sprt(Rule):
     false_pass: float = 0.05
     false_fail: float = 0.05
 
-    def settings(self, start: _core.Belief) -> object:
+    def settings(self, start: Sitting) -> object:
         hypothesis = hypothesis_settings(self.hypothesis, start)
         return {
             "sprt": {

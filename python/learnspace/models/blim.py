@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -290,8 +290,7 @@ class Blim(StaticModel):
     def sitting(
         self, group: str | None, covariates: Mapping[str, float], learner: str | None
     ) -> Sitting:
-        belief = _core.Belief(self.core, group, covariates, learner)
-        return Sitting(self, belief, reports_on="item")
+        return replace(super().sitting(group, covariates, learner), reports_on="item")
 
     def _is_prior(self) -> pl.Expr:
         return ~pl.col("parameter").is_in(_ITEM_KINDS)

@@ -88,8 +88,12 @@ class StaticModel(Model):
         self, group: str | None, covariates: Mapping[str, float], learner: str | None
     ) -> Sitting:
         """Where a test of a new learner starts."""
-        belief = _core.Belief(self.core, group, covariates, learner)
-        return Sitting(self, belief, codebooks=self.codebooks, best_first=self.best_first)
+        if group is not None and (place := self._known_groups.find(group)) is not None:
+            group = self.groups[place]
+        codebooks = self.codebooks.values() if self.unordered else ()
+        turned = [at for at, own in enumerate(codebooks) if own.is_best_first]
+        belief = _core.Belief(self.core, group, covariates, learner, turned)
+        return Sitting(self, belief, None, self.codebooks, self.best_first, self.unordered)
 
     @property
     def unordered(self) -> frozenset[str]:

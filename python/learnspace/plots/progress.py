@@ -31,7 +31,7 @@ def course(test: Assessment, *, ax: Axes | None = None) -> Axes:
     if not isinstance(test, Assessment):
         raise ModelError(f"expected an Assessment, got {type(test).__name__}")
     history, model, earlier = test.history, test.model, copy.copy(test)
-    skills, scored = test.result().items.to_series(0).to_list(), test.scored
+    skills, scored = test.sitting.belief.skills(), test.scored
     columns = [earlier.mastery()]
     for _ in history:
         earlier.undo()
@@ -56,7 +56,7 @@ def course(test: Assessment, *, ax: Axes | None = None) -> Axes:
             if isinstance(answer, int)
             else "other"
         )
-        about = test.core.skills_of(question.item)
+        about = test.sitting.belief.skills_of(question.item)
         marks.setdefault(kind, []).extend((step, rows[name]) for name in about if name in rows)
     for kind, marker in (("right", "o"), ("wrong", "x"), ("other", "_")):
         if marks.get(kind):

@@ -31,11 +31,6 @@ fn show(Question { item, instance }: Question) -> Shown {
     (item, instance.map(key))
 }
 
-fn skill_names(belief: &dyn Testable, skills: impl IntoIterator<Item = usize>) -> Vec<String> {
-    let names = belief.skills();
-    skills.into_iter().map(|at| names[at].to_string()).collect()
-}
-
 /// A belief that a test can start from.
 #[pyclass(frozen, module = "learnspace._core")]
 pub struct Belief(pub Box<dyn Testable>);
@@ -50,9 +45,25 @@ impl Belief {
         group: Option<String>,
         covariates: Covariates,
         learner: Option<String>,
+        best_first_items: Vec<usize>,
     ) -> PyResult<Self> {
         let settings = Settings { group, covariates, learner, ..Settings::default() };
-        Ok(Self(Box::new(py.detach(|| Exact::of(model.0.clone(), &settings)).raise()?)))
+        let prior = py.detach(|| Exact::of(model.0.clone(), &settings)).raise()?;
+        Ok(Self(Box::new(prior.with_best_first(best_first_items))))
+    }
+
+    fn skills(&self) -> Vec<&str> {
+        self.0.skills()
+    }
+
+    fn traits(&self) -> Vec<String> {
+        self.0.abilities().into_iter().map(|ability| ability.name).collect()
+    }
+
+    /// The skills that an item draws on.
+    fn skills_of(&self, item: &str) -> PyResult<Vec<&str>> {
+        let (names, item) = (self.0.skills(), self.0.items().position(item).raise()?);
+        Ok(self.0.skills_of(item).into_iter().map(|at| names[at]).collect())
     }
 
     /// The levels of a variable that a hypothesis names.
@@ -95,23 +106,14 @@ impl StoredAssessment {
 /// What a test has found.
 #[derive(IntoPyObject)]
 struct Report {
-    skills: Vec<String>,
     level_names: Vec<String>,
-    state: Vec<String>,
+    levels: Vec<u16>,
     probability: f64,
-    inner: Vec<String>,
-    outer: Vec<String>,
+    inner: Vec<usize>,
+    outer: Vec<usize>,
     abilities: Vec<(f64, f64)>,
     reason: Option<&'static str>,
     length: usize,
-}
-
-/// The skills above their lowest level. A trait is not one.
-fn held(belief: &dyn Testable, levels: &[u16]) -> Vec<String> {
-    let traits = belief.abilities();
-    let mut names = skill_names(belief, (0..levels.len()).filter(|&at| levels[at] > 0));
-    names.retain(|name| traits.iter().all(|ability| ability.name != *name));
-    names
 }
 
 #[pyclass(frozen, module = "learnspace._core")]
@@ -159,14 +161,6 @@ impl Assessment {
 
     fn seed(&self, py: Python<'_>) -> u64 {
         self.with(py, |test| test.seed())
-    }
-
-    fn skills_of(&self, py: Python<'_>, item: &str) -> PyResult<Vec<String>> {
-        self.with(py, |test| {
-            let belief = test.belief();
-            Ok(skill_names(belief, belief.skills_of(belief.items().position(item)?)))
-        })
-        .raise()
     }
 
     fn pilot(&self, py: Python<'_>) -> Vec<String> {
@@ -239,10 +233,9 @@ impl Assessment {
         self.with(py, |test| joint(test.belief(), "the entropy").map(Exact::entropy)).raise()
     }
 
-    fn most_likely_state(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+    fn most_likely_levels(&self, py: Python<'_>) -> PyResult<Vec<u16>> {
         self.with(py, |test| {
-            let state = joint(test.belief(), "the most likely state")?.most_likely_state();
-            Ok(held(test.belief(), &state.levels))
+            Ok(joint(test.belief(), "the most likely state")?.most_likely_state().levels)
         })
         .raise()
     }
@@ -250,12 +243,11 @@ impl Assessment {
     fn report(&self, py: Python<'_>) -> PyResult<Report> {
         self.with_passes(py, |test| {
             let (belief, state) = (test.belief(), test.belief().state());
-            let [inner, outer] = belief.fringes(&state.levels).map(|own| skill_names(belief, own));
+            let [inner, outer] = belief.fringes(&state.levels);
             let level_name = |(at, &level): (_, &u16)| belief.level_name(at, level.into());
             Ok(Report {
-                skills: skill_names(belief, 0..state.levels.len()),
                 level_names: state.levels.iter().enumerate().map(level_name).collect(),
-                state: held(belief, &state.levels),
+                levels: state.levels,
                 probability: state.probability,
                 inner,
                 outer,

@@ -20,6 +20,10 @@ struct Skills {
 #[derive(Clone)]
 pub struct Exact {
     pub(super) model: Arc<Model>,
+    /// The model before it was given this learner's group and covariates.
+    pub(super) origin: Arc<Model>,
+    /// The items whose first category is the right one.
+    best_first: Arc<[usize]>,
     group: usize,
     skills: Arc<Skills>,
     responses: Vec<(usize, Response)>,
@@ -38,6 +42,8 @@ impl Exact {
         let mut belief = Self {
             factors: Factors::new(probes, std::iter::repeat_n(2, probes.count())),
             skills: Arc::new(Skills { variables, gain: OnceLock::new() }),
+            origin: model.clone(),
+            best_first: Arc::default(),
             model,
             group,
             responses: Vec::new(),
@@ -48,15 +54,25 @@ impl Exact {
         Ok(belief)
     }
 
-    /// The prior of the learner whom `settings` describe.
-    pub fn of(model: Arc<Model>, settings: &Settings) -> Result<Self> {
+    /// The prior of the learner whom `settings` describe. An unseen group has effect zero.
+    pub fn of(origin: Arc<Model>, settings: &Settings) -> Result<Self> {
         if settings.learner.is_some() {
             fail!(Model, "this test began from a learner, which a Blim or a Network cannot open");
         }
-        let is_plain = settings.covariates.is_empty() && model.design().covariates().is_empty();
-        let model = if is_plain { model } else { Arc::new(model.given(&settings.covariates)?) };
+        let (mut model, groups) = (origin.clone(), origin.design().groups());
+        if !groups.is_empty() && settings.group.iter().any(|name| groups.find(name).is_none()) {
+            model = Arc::new(model.with_groups(settings.group.as_slice())?);
+        }
+        if !settings.covariates.is_empty() || !model.design().covariates().is_empty() {
+            model = Arc::new(model.given(&settings.covariates)?);
+        }
         let group = model.design().group(settings.group.as_deref())?;
-        Self::new(model, group)
+        Ok(Self { origin, ..Self::new(model, group)? })
+    }
+
+    /// Says, before any answer, which items list their right answer first.
+    pub fn with_best_first(self, items: Vec<usize>) -> Self {
+        Self { best_first: items.into(), ..self }
     }
 
     /// The model.
@@ -137,8 +153,9 @@ impl Exact {
                 Response::Skipped => {}
             }
         }
+        let right = if self.best_first.contains(&item) { 0 } else { design.items[item].right };
         let log_unsure = |class: usize| {
-            let success = || model.table(item).map(|row| row[design.items[item].right]);
+            let success = || model.table(item).map(|row| row[right]);
             let (low, high) = (success().fold(1.0, f64::min), success().fold(0.0, f64::max));
             let height = if high > low {
                 (success().nth(class).unwrap_or(low) - low) / (high - low)
@@ -279,7 +296,7 @@ impl Testable for Exact {
     }
 
     fn fingerprint(&self) -> &str {
-        self.model.fingerprint()
+        self.origin.fingerprint()
     }
 
     fn items(&self) -> &Names {

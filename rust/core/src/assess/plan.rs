@@ -251,7 +251,7 @@ impl Plan {
         match self.start.exact().filter(|_| self.settings.group.is_some()) {
             Some(exact) => {
                 let settings = Settings { group: Some(group.into()), ..self.settings.clone() };
-                Self::new(exact.model.clone(), settings)
+                Self::new(exact.origin.clone(), settings)
             }
             None => Ok(self.clone()),
         }
