@@ -1,6 +1,7 @@
 """Pilot items, and tests that go on under another model."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -9,7 +10,7 @@ from learnspace import nodes, rules, stop
 
 
 def chain(items, error=0.1):
-    pairs = list(zip(items, items[1:], strict=False))
+    pairs = list(pairwise(items))
     return ls.Blim(ls.Structure.from_prerequisites(pairs, sorted(items)), error, error)
 
 
@@ -57,7 +58,9 @@ def test_pilot_items_are_logged_and_change_nothing(design):
 def test_a_large_pilot_pool_is_shared_out():
     def asked(seed, **design):
         pilot = [f"new{at}" for at in range(40)]
-        test = finish(ls.Assessment(MODEL, seed=seed, pilot=pilot, stop=stop.Questions(6), **design))
+        test = finish(
+            ls.Assessment(MODEL, seed=seed, pilot=pilot, stop=stop.Questions(6), **design)
+        )
         return frozenset(question.item for question, _ in test.history) & test.pilot
 
     assert len(asked(1)) == 3 and len(asked(1, n_pilot=7)) == 7 and asked(1) != asked(2)

@@ -18,7 +18,12 @@ class _Report(TypedDict):
 @final
 class Belief:
     def __new__(
-        cls, model: Model, group: str | None, covariates: Mapping[str, float], learner: str | None, best_first_items: list[int]
+        cls,
+        model: Model,
+        group: str | None,
+        covariates: Mapping[str, float],
+        learner: str | None,
+        best_first_items: list[int],
     ) -> Self: ...
     def skills(self) -> list[str]: ...
     def traits(self) -> list[str]: ...

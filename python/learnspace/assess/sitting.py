@@ -18,15 +18,16 @@ class Sitting:
         belief: What is believed before the first answer.
         learner: The stored learner whose belief that is, for `model` to reopen.
         codebooks: Those of the items that are not just right or wrong.
+        best_first: The places of the skills whose best level the core takes for the lowest.
         unordered: The variables whose levels are mere names.
         reports_on: What a result calls its rows.
-        best_first: The places of the skills whose best level the core takes for the lowest.
     """
 
     model: Examinee
     belief: _core.Belief
     learner: str | None = None
     codebooks: Mapping[str, Codebook] = field(default_factory=dict)
+    best_first: Sequence[int] = ()
     unordered: frozenset[str] = frozenset()
     reports_on: Literal["skill", "item"] = "skill"
 
@@ -49,7 +50,6 @@ class Sitting:
         inner = set(lower) - turned | set(higher) & turned
         outer = set(higher) - turned | set(lower) & turned
         return frozenset(skills[at] for at in inner), frozenset(skills[at] for at in outer)
-    best_first: Sequence[int] = ()
 
 
 class Examinee(Protocol):

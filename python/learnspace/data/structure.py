@@ -109,7 +109,7 @@ def _are_rows(states: list[Any]) -> bool:
     rows = list(map(_is_row, states))
     if not states or all(rows):
         return bool(states)
-    # One row with a repeat shows that all are rows, and any other cell is then refused by its place.
+    # One row with a repeat shows that all are rows. Any other cell is then refused by its place.
     pairs = zip(states, rows, strict=True)
     is_table = all(isinstance(one, list) and len(one) == len(states[0]) for one in states)
     return is_table and any(is_row and len(set(one)) < len(one) for one, is_row in pairs)
@@ -323,20 +323,22 @@ class Structure:
         """The smallest states that hold `item`."""
         return [self._names(atom) for atom in self.core.atoms(self._positions([item]))[0]]
 
-    def _pairs(self, prerequisites: ArrayLike, items: ArrayLike) -> pl.DataFrame:
+    def _pairs(self, pairs: ArrayLike) -> pl.DataFrame:
         names = pl.Series(self._items)
-        columns = {"prerequisite": prerequisites, "item": items}
-        return pl.DataFrame({key: names.gather(np.asarray(at, int)) for key, at in columns.items()})
+        prerequisites, items = np.asarray(pairs, int).reshape(-1, 2).T
+        return pl.DataFrame(
+            {"prerequisite": names.gather(prerequisites), "item": names.gather(items)}
+        )
 
     def surmise_relation(self) -> pl.DataFrame:
         """Every pair in which each state with `item` also holds `prerequisite`."""
         necessary = self.core.necessary()
         items = np.repeat(np.arange(len(necessary)), list(map(len, necessary)))
-        return self._pairs(np.concatenate([np.array(own, int) for own in necessary]), items)
+        return self._pairs(np.column_stack([np.fromiter(chain(*necessary), int), items]))
 
     def prerequisites(self) -> pl.DataFrame:
         """The direct links: those pairs of the surmise relation that no others imply."""
-        return self._pairs(*np.reshape(self.core.direct_prerequisites(), (-1, 2)).T)
+        return self._pairs(self.core.direct_prerequisites())
 
     def project(self, items: Iterable[object]) -> Structure:
         """The structure that the states leave on some of the items."""

@@ -127,6 +127,8 @@ class Snapshot(Case):
     def selection(self, selection: Selection) -> _core.Selection:
         _check_selection(selection)
         if isinstance(selection, Assessment):
+            if not isinstance(selection.model, StaticModel):
+                raise ModelError("selection must be an Assessment of a Blim or a Network")
             return _core.Selection.replay(selection.model.core, selection.to_json())
         if selection is None and (reason := self.core.irregularity()):
             raise DataError(

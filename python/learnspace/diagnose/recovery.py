@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from os import cpu_count
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from ..estimate.constraints import as_mapping
 from ..estimate.fit import Fit, _tail
 from ..models.static import StaticModel
 from ..models.tracing._model import ModelOverTime
-from ..runtime import in_threads, Progress, running, whole
+from ..runtime import Progress, in_threads, running, whole
 from ._case import Subject, require_model
 
 _ERROR = pl.col("estimate") - pl.col("truth")
