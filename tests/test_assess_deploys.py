@@ -3,6 +3,7 @@
 import json
 from itertools import pairwise
 
+import polars as pl
 import pytest
 
 import learnspace as ls
@@ -77,6 +78,15 @@ def test_a_migrated_test_keeps_the_evidence_that_still_applies():
     assert later.mastery().tolist() == fresh.mastery().tolist()
     assert moved(MODEL, later).to_json() == test.to_json()
     assert finish(later).result().reason is not None
+
+
+def test_a_test_goes_on_when_a_refit_gains_or_loses_its_groups():
+    answers = MODEL.simulate(100, 1).with_columns(group=pl.Series(["x", "y"] * 50))
+    fit = MODEL.fit(ls.Responses(answers, group="group"), starts=1)
+    plain, grouped = answered(MODEL, {"c": True}), answered(fit, {"c": True}, group="x")
+    assert moved(MODEL, grouped).mastery().tolist() == plain.mastery().tolist()
+    unseen = answered(fit, {"c": True}, group="z")
+    assert moved(fit, plain).mastery().tolist() == unseen.mastery().tolist()
 
 
 def test_an_answer_that_a_new_link_rules_out_is_not_scored():

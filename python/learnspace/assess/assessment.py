@@ -19,7 +19,7 @@ from ..errors import DataError, ModelError
 from ..runtime import Floats, number, to_json, whole
 from . import select as selection
 from . import stop as stopping
-from .sitting import Examinee, Fitted, Sitting, for_new_people
+from .sitting import Examinee, Fitted, Sitting, for_new_people, reopened
 
 type Instances = Mapping[Any, Iterable[str | int]]
 type Custom = Callable[["Assessment"], ArrayLike]
@@ -356,7 +356,7 @@ class Assessment:
         stored = _core.StoredAssessment(
             text.encode(errors="surrogatepass") if isinstance(text, str) else text
         )
-        sitting, self = for_new_people(model).sitting(*stored.start()), cls.__new__(cls)
+        sitting, self = reopened(model, *stored.start()), cls.__new__(cls)
         core = stored.resume(sitting.belief, to_json(_pool(instances)), bool(migrate))
         self._set(sitting, core, select)
         return self

@@ -76,3 +76,21 @@ def for_new_people(given: Examinee | Fitted) -> Examinee:
             f"got {type(model).__name__}"
         )
     return cast(Examinee, model)
+
+
+def reopened(
+    given: Examinee | Fitted,
+    group: str | None,
+    covariates: Mapping[str, float],
+    learner: str | None,
+) -> Sitting:
+    """The start of a stored test, under a model whose groups and covariates may have changed."""
+    model = for_new_people(given)
+    if not getattr(model, "groups", ()):
+        group = None
+    elif group is None:
+        group = "(a group that the model never saw)"
+    kept = getattr(model, "covariates", covariates)
+    return model.sitting(
+        group, {key: covariates[key] for key in covariates if key in kept}, learner
+    )
