@@ -11,6 +11,7 @@ nav:
   - assessment.md
   - files.md
   - large-data.md
+  - report.md
   - criticism.md
   - discovery.md
   - plots.md

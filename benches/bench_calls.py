@@ -107,6 +107,20 @@ class World:
         return model, model.simulate(self.n, seed=41)
 
     @cached_property
+    def sheet(self):
+        """Answers from one trait, by two groups."""
+        frame = ls.Network.item_response(self.model.items).simulate(self.n, seed=41)
+        return frame.with_columns(group=pl.int_range(pl.len()) % 2)
+
+    @cached_property
+    def grouped(self):
+        return ls.Responses(self.sheet, group="group")
+
+    @cached_property
+    def trait_fit(self):
+        return fit_trait(self)
+
+    @cached_property
     def draws(self):
         return ls.sample_posterior(self.network_fit, 100, tune=100, chains=2)
 
@@ -391,7 +405,28 @@ TRACING = {
     "`StructureTracing.fit`": (lambda w: w.moving[0].fit(w.moving[1]),),
     "`StructureTracing.predict`": (lambda w: w.moving[0].predict(w.moving[1]),),
 }
-CALLS = STRUCTURES | DATA | LISTED | NETWORKS | CURRICULA | CHECKS | TRACING
+
+
+def fit_trait(w):
+    return ls.Network.item_response(w.model.items).fit(w.grouped)
+
+
+TRAIT_FIT, SKILL_FIT = ("its fit", fit_trait), ("its fit", lambda w: w.network.fit(w.scripts))
+EVIDENCE = {
+    "`abilities`": (lambda w: w.trait_fit.abilities(w.grouped), *TRAIT_FIT),
+    "`plausible_values`, trait": (lambda w: w.trait_fit.plausible_values(w.grouped), *TRAIT_FIT),
+    "`plausible_values`, skills": (lambda w: w.network_fit.plausible_values(w.scripts), *SKILL_FIT),
+    "`report` by class": (lambda w: w.trait_fit.report(w.grouped, by="group"), *TRAIT_FIT),
+    "`information`": (lambda w: w.trait_fit.information(np.linspace(-4, 4, 81)), *TRAIT_FIT),
+    "`reliability`, trait": (lambda w: w.trait_fit.reliability(), *TRAIT_FIT),
+    "`reliability`, skills": (lambda w: w.network_fit.reliability(), *SKILL_FIT),
+    "`m2`, trait": (lambda w: w.trait_fit.m2(), *TRAIT_FIT),
+    "`m2`, skills": (lambda w: w.network_fit.m2(), *SKILL_FIT),
+    "`item_fit`": (lambda w: w.trait_fit.item_fit(), *TRAIT_FIT),
+    "`check_dif`": (lambda w: ls.check_dif(w.trait_fit), *TRAIT_FIT),
+    "`pvaf`": (lambda w: ls.pvaf(w.network_fit), *SKILL_FIT),
+}
+CALLS = STRUCTURES | DATA | LISTED | NETWORKS | CURRICULA | CHECKS | EVIDENCE | TRACING
 
 
 def settled(call, world):

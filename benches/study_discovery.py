@@ -125,28 +125,7 @@ def entries(design, seed):
         yield name, verdicts(clean, checked(flawed), fault)
 
 
-def effects(design, seed):
-    """`p_no_effect` of a needless skill and of the needed ones, under rules that can fit either."""
-    random = np.random.default_rng(seed)
-    rows = random_rows(random)
-    flawed, (item, skill) = flipped(rows, 0, random)
-    for rule in ("gdina", "acdm", "llm", "rrum"):
-        model = network(flawed, rule)
-        data = answers(network(rows, rule), design, 1000, seed, model)
-        table = ls.check_qmatrix(model.fit(data, starts=1, tol=0.01), data)
-        is_planted = (pl.col("item") == item) & (pl.col("skill") == skill)
-        needless, needed = (table.filter(one)["p_no_effect"] for one in (is_planted, ~is_planted))
-        yield (
-            rule,
-            {
-                "Needless skill passes as needed": needless.item() < ALPHA,
-                "Ranked first": table.row(0)[:2] == (item, skill),
-                "Needed skills confirmed": (needed < ALPHA).mean(),
-            },
-        )
-
-
-STUDIES = {"links": links, "free": free, "entries": entries, "effects": effects}
+STUDIES = {"links": links, "free": free, "entries": entries}
 
 
 def main(replicates="100", *names):

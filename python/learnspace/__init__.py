@@ -1,6 +1,6 @@
 """Find out what a learner knows: knowledge structures, skill networks and adaptive tests."""
 
-from . import diagnose, discover, files, plots
+from . import discover, files, plots
 from ._core import __version__
 from .assess import select, stop
 from .assess.assessment import DONT_KNOW, SKIPPED, Assessment, Question, Quota, Result
@@ -8,8 +8,16 @@ from .assess.study import Study, compare_designs, design_study
 from .cluster import Partitioned
 from .data.responses import Responses
 from .data.structure import Distance, Structure
-from .diagnose import *  # noqa: F403
+from .diagnose.comparison import CrossValidation, compare, cross_validate
+from .diagnose.dif import check_dif
+from .diagnose.draws import Draws, sample_posterior, sample_prior
+from .diagnose.goodness import M2
 from .diagnose.identifiability import Identifiability, check_identifiability
+from .diagnose.information import mutual_information
+from .diagnose.posterior_check import PosteriorCheck, check_posterior
+from .diagnose.predictive import PredictiveFit, check_people, chi_squared, predictive_fit
+from .diagnose.recovery import Recovery, recovery_study
+from .diagnose.residuals import check_instances, check_items, check_pairs
 from .discover import *  # noqa: F403
 from .errors import ConvergenceWarning, DataError, LearnspaceError, ModelError, TooLargeError
 from .estimate.fit import Fit, Test, likelihood_ratio
@@ -59,7 +67,28 @@ __all__ = [
     "select",
     "stop",
 ]
-__all__ += diagnose.__all__
+__all__ += [
+    "M2",
+    "CrossValidation",
+    "Draws",
+    "PosteriorCheck",
+    "PredictiveFit",
+    "Recovery",
+    "check_dif",
+    "check_instances",
+    "check_items",
+    "check_pairs",
+    "check_people",
+    "check_posterior",
+    "chi_squared",
+    "compare",
+    "cross_validate",
+    "mutual_information",
+    "predictive_fit",
+    "recovery_study",
+    "sample_posterior",
+    "sample_prior",
+]
 __all__ += discover.__all__
 __all__ += files.__all__
 __all__ += tracing.__all__

@@ -11,7 +11,7 @@ import polars as pl
 from .. import _core
 from ..data.names import quoted
 from ..errors import ConvergenceWarning, DataError, ModelError, TooLargeError
-from ..estimate.fit import Fit, _tail
+from ..estimate.fit import Fit, tail_of
 from ..runtime import Floats, Progress, Run, running, to_json, whole
 from ._case import case_of, require_fit, require_local
 from ._convergence import diagnose
@@ -35,6 +35,7 @@ class Draws:
 
     def __init__(self, fit: Fit[Any], options: dict[str, Any], job: Run) -> None:
         self.fit, self.options = fit, options
+        self._job: Run = (job[0], None)
         # The posterior rests on the likelihood, whatever the fit's method.
         problem = fit.data.problem(fit.start.core, "ml", fit.constraints, fit.smoothing)
         shape = options["chains"], options["draws"]
@@ -70,7 +71,8 @@ class Draws:
         )
         return tuple(named.to_series())
 
-    def _faults(self) -> list[str]:
+    def faults(self) -> list[str]:
+        """Why these draws have not converged, if they have not."""
         unmixed = (pl.col("r_hat") > MOST_R_HAT) | (pl.col("ess_bulk") < LEAST_ESS)
         places = self._diagnostics.select(pl.arg_where(unmixed)).to_series()
         faults = []
@@ -86,12 +88,12 @@ class Draws:
     @property
     def converged(self) -> bool:
         """Whether nothing diverged, no `r_hat` is above 1.05 and no `ess_bulk` is below 100."""
-        return not self._faults()
+        return not self.faults()
 
     def summary(self, level: float = 0.95) -> pl.DataFrame:
         """Each parameter's `mean`, `sd`, central interval (`lower`, `upper`), effective sample
         sizes (`ess_bulk`, `ess_tail`) and `r_hat`. A fixed parameter has no diagnostics."""
-        lower, upper = np.quantile(self.flat, [_tail(level), 1 - _tail(level)], axis=0)
+        lower, upper = np.quantile(self.flat, [tail_of(level), 1 - tail_of(level)], axis=0)
         table: pl.DataFrame = self.fit.model.named_labels().with_columns(
             mean=self.flat.mean(axis=0),
             sd=self.flat.std(axis=0, ddof=1),
@@ -111,7 +113,7 @@ class Draws:
         """The effective number of parameters: the mean deviance less the deviance at the mean."""
         if self.options["prior"]:
             raise ModelError("the DIC needs draws from the posterior, not from the prior")
-        at_mean = self.fit.data.expect(self.model.core, self.fit._run)[0]
+        at_mean = self.fit.data.expect(self.model.core, self._job)[0]
         return 2 * float(at_mean - self.log_likelihood.mean())
 
     @property
@@ -121,7 +123,7 @@ class Draws:
 
     def _pointwise(self) -> Floats:
         """The log-likelihoods, chains by draws by people. A weight repeats its person."""
-        case = case_of(self.fit, None, self.fit._run[0])
+        case = case_of(self.fit, None, self._job[0])
         weights = case.responses.weights
         if not np.array_equal(weights, weights.round()):
             raise DataError("a log-likelihood for each person needs weights that count people")
@@ -207,7 +209,7 @@ def sample_posterior(
     }
     with running(threads, progress) as job:
         found = Draws(fit, options, job)
-    if faults := found._faults():
+    if faults := found.faults():
         warnings.warn(". Also, ".join(faults), ConvergenceWarning, stacklevel=2)
     return found
 

@@ -8,9 +8,11 @@ import polars as pl
 
 from .. import _core
 from ..errors import DataError, ModelError
-from ..estimate.fit import Fit, Test
+from ..estimate.fit import Fit
+from ..estimate.wald import Test
 from ..runtime import Floats, Progress, running, whole
 from ._case import Answers, Case, Selection, Subject, case_of, require_fit
+from .goodness import is_sparse
 
 _SUMS = _core.Case.sums()
 _MEANS = ["observed", "expected", "log_loss", "rps", "surprise", "outfit"]
@@ -142,16 +144,7 @@ def check_people(
     return case.with_people(table)
 
 
-def chi_squared(fit: Fit[Any], *, threads: int | None = None) -> Test:
-    """Pearson's χ² over all complete patterns of answers.
-
-    Its p-value holds only if most patterns are expected several times. For sparser tables, use
-    `fit.goodness_of_fit`.
-    """
-    require_fit(fit)
-    case = case_of(fit, None, threads)
-    if fit.df is None:
-        raise DataError(f"χ² over patterns is not defined, because {fit.g2_reason}")
+def _pearson(case: Case) -> float:
     weights, people = case.responses.weights, np.empty(case.responses.n_people)
     for part in case.responses.parts:
         rows = slice(None) if part.rows is None else part.rows
@@ -160,8 +153,35 @@ def chi_squared(fit: Fit[Any], *, threads: int | None = None) -> Test:
     logs = case.core.log_likelihoods(case.run)[case.patterns[seen]]
     with np.errstate(over="ignore"):
         ratios = counts[seen] / people[seen] * np.exp(-logs)
-    statistic = float(weights[seen] @ (ratios - 1))
+    return max(float(weights[seen] @ (ratios - 1)), 0.0)
+
+
+def _simulated_pearson(fit: Fit[Any], seed: int, threads: int | None) -> float:
+    """χ² of as many new people. Fitting takes about 1 off it for each parameter."""
+    statistic, random = 0.0, np.random.default_rng(seed)
+    for part in fit.responses.parts:
+        group = part.group if fit.model.groups else None
+        n = max(round(part.core.total_weight()), 1)
+        frame = fit.model.simulate(n, int(random.integers(2**63)), group=group, threads=threads)
+        frame = frame if group is None else frame.with_columns(group=pl.lit(group))
+        statistic += _pearson(case_of(fit.model, frame, threads))
+    return statistic - fit.n_parameters
+
+
+def chi_squared(fit: Fit[Any], *, n: int = 200, seed: int = 0, threads: int | None = None) -> Test:
+    """Pearson's χ² over all complete patterns of answers.
+
+    With fewer than five people for each possible pattern, it does not follow the χ² distribution,
+    and the p-value is its rank among `n` simulated samples. `fit.m2` has more power there.
+    """
+    require_fit(fit)
+    case, n, seed = case_of(fit, None, threads), whole("n", n, 1), whole("seed", seed)
+    if fit.df is None:
+        raise DataError(f"χ² over patterns is not defined, because {fit.g2_reason}")
     if fit.df < 1:
         raise ModelError(f"χ² needs a degree of freedom, but this fit leaves {fit.df}")
-    statistic = max(statistic, 0.0)
-    return Test(statistic, fit.df, _core.chi_squared_tail(statistic, fit.df) or 0.0)
+    statistic = _pearson(case)
+    if not is_sparse(fit):
+        return Test(statistic, fit.df, _core.chi_squared_tail(statistic, fit.df) or 0.0)
+    larger = sum(_simulated_pearson(fit, seed * n + at, threads) >= statistic for at in range(n))
+    return Test(statistic, fit.df, (1 + larger) / (1 + n))

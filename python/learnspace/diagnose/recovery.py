@@ -11,11 +11,10 @@ import numpy as np
 import polars as pl
 
 from ..assess.study import design_study
-from ..data.categories import level_numbers
 from ..data.responses import Responses
 from ..errors import ConvergenceWarning, DataError, ModelError
 from ..estimate.constraints import as_mapping
-from ..estimate.fit import Fit, _tail
+from ..estimate.fit import Fit, tail_of
 from ..models.static import StaticModel
 from ..models.tracing._model import ModelOverTime
 from ..runtime import Progress, in_threads, running, whole
@@ -71,20 +70,6 @@ class Recovery:
         return int(enough[0]) if len(enough) else None
 
 
-def _adaptive_log(model: StaticModel, n: int, **options: Any) -> pl.DataFrame:
-    """The log of a design study, with answers as the numbers that name their levels."""
-    log = design_study(model, n, progress=False, **options).log
-    codes = [
-        (item, position, number)
-        for item, levels in model.levels.items()
-        for position, number in enumerate(level_numbers(levels))
-    ]
-    numbers = pl.DataFrame(codes, ["item", "correct", "number"], orient="row")
-    log = log.cast({"correct": pl.Int64})
-    log = log.join(numbers, ["item", "correct"], "left", maintain_order="left")
-    return log.with_columns(correct=pl.coalesce("number", "correct"))
-
-
 def _practice(model: ModelOverTime, n: int, design: Mapping[str, Any], seed: int) -> pl.DataFrame:
     """A log of `n` people for each group, into which they are drawn evenly."""
     known = set(inspect.signature(model.simulate).parameters) - {"n", "seed", "states"}
@@ -110,7 +95,8 @@ def _simulate(
         if design is None:
             frame = model.simulate(n, seed, group=group, threads=threads)
         else:
-            frame = _adaptive_log(model, n, seed=seed + at, group=group, threads=threads, **design)
+            settings = {"seed": seed + at, "group": group, "threads": threads, **design}
+            frame = design_study(model, n, progress=False, **settings).log
             frame = frame.with_columns(pl.col("person") + n * at)
         frames.append(frame if group is None else frame.with_columns(group=pl.lit(group)))
     options: dict[str, Any] = {
@@ -150,7 +136,7 @@ def recovery_study(
         **options: Arguments of `fit`, such as `starts` or `fixed`. The first start is the truth.
     """
     truth = require_model(model.predictive if isinstance(model, Fit) else model)
-    _tail(level)
+    tail_of(level)
     if not isinstance(sizes, Iterable) or not (
         sizes := sorted({whole("size", n, 1) for n in sizes})
     ):

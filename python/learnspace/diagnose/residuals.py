@@ -4,31 +4,16 @@ import numpy as np
 import polars as pl
 
 from ..data.log import number
-from ..errors import DataError, ModelError
+from ..errors import DataError
 from ..runtime import Floats, Progress, running
 from ._case import Answers, Subject, case_of, pair_names
-
-
-def _check_rate(fdr: float) -> None:
-    if not (isinstance(fdr, float) and 0 < fdr < 1):
-        raise ModelError(f"fdr must be between 0 and 1, got {fdr!r}")
-
-
-def _discoveries(table: pl.DataFrame, fdr: float) -> pl.DataFrame:
-    """Sorts by `p_value`, and adds Benjamini and Hochberg's `q_value` and `flagged`."""
-    p_value = pl.col("p_value")
-    scaled = p_value * p_value.count() / pl.int_range(1, pl.len() + 1)
-    return (
-        table.sort("p_value", nulls_last=True, maintain_order=True)
-        .with_columns(q_value=scaled.cum_min(reverse=True))
-        .with_columns(flagged=(pl.col("q_value") <= fdr).fill_null(False))
-    )
+from ._subject import check_rate, discoveries
 
 
 def _associations(names: dict[str, pl.Series], found: Floats, fdr: float) -> pl.DataFrame:
     columns = ["n", "covariance", "z", "p_value"]
     table = pl.DataFrame(found.reshape(-1, len(columns)), columns, orient="row").fill_nan(None)
-    return _discoveries(pl.DataFrame(names).hstack(table), fdr)
+    return discoveries(pl.DataFrame(names).hstack(table), fdr)
 
 
 def check_items(
@@ -50,7 +35,7 @@ def check_items(
     how far the learner has beaten the forecasts on other items so far. In knowledge tracing, the
     items are the skills.
     """
-    _check_rate(fdr)
+    check_rate(fdr)
     case = case_of(model, responses, threads)
     with running(threads, progress, "steps") as job:
         return _associations({"item": pl.Series(case.items)}, case.core.item_tests(job), fdr)
@@ -70,7 +55,7 @@ def check_pairs(
     of. A shared stimulus gives a positive `z`. Under a model of learning, the residuals are the
     errors of the forecasts.
     """
-    _check_rate(fdr)
+    check_rate(fdr)
     case = case_of(model, responses, threads)
     with running(threads, progress, "steps") as job:
         found = case.core.pair_tests(job)
@@ -94,7 +79,7 @@ def check_instances(
 
     In knowledge tracing of a log without instances, its items are the instances of their skills.
     """
-    _check_rate(fdr)
+    check_rate(fdr)
     case = case_of(model, responses, threads)
     log = case.responses.log
     if log is not None and log.roles.instance is not None:
@@ -117,4 +102,4 @@ def check_instances(
         "item": pl.Series(items).gather(distinct // len(keys)),
         "instance": keys.gather(distinct % len(keys)),
     }
-    return _discoveries(pl.DataFrame(names).hstack(table.fill_nan(None)), fdr)
+    return discoveries(pl.DataFrame(names).hstack(table.fill_nan(None)), fdr)

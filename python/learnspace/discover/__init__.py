@@ -7,6 +7,7 @@ from .links import check_prerequisites, suggest_prerequisites
 from .qmatrix import check_qmatrix
 from .query import ExpertQuestion, Query
 from .search import Search, search_prerequisites
+from .variance import pvaf
 
 __all__ = [
     "Choice",
@@ -18,6 +19,7 @@ __all__ = [
     "check_qmatrix",
     "choose_model",
     "item_tree_analysis",
+    "pvaf",
     "search_prerequisites",
     "skill_graph",
     "suggest_prerequisites",

@@ -17,7 +17,7 @@ from ..models.blim import Blim
 from ..models.static import StaticModel
 from ..runtime import Floats, Run, to_json, whole
 
-#: A direction in which a model could change, as `discovery::Score` in the core reads it.
+#: A direction in which a model could change, as `discover::Score` in the core reads it.
 type Score = dict[str, Any]
 #: Signed directions in which a change would show, and those that the model already has.
 type Change = tuple[list[tuple[int, Score]], list[Score]]
@@ -31,6 +31,9 @@ DEFAULT_CANDIDATES = 40
 #: One missing link shows at many relatives of the prerequisite. Past this many, others come first.
 MAX_PER_ITEM = 4
 MAX_SIMULATED = 20_000
+#: The share of a sum that is added to its variance, for rare events that did not happen. For a
+#: Poisson count, a half puts the variance midway between the observed count and the expected one.
+UNSEEN = 0.5
 
 
 def judged[M: StaticModel](
@@ -69,8 +72,6 @@ class Evidence:
 
     def __init__(self, model: StaticModel, responses: Responses, job: Run) -> None:
         self._model, self.responses, self._job = model, responses, job
-        # Many tests are judged far out in the tail, where small counts need a wider allowance.
-        self._unseen = 0.1 if len(model.items) <= MAX_UNSCREENED else 0.5
         placed = model.placed(responses)
         self.parts = [(group, part.core) for group, part in placed]
         self._n_people = sum(core.total_weight() for _, core in self.parts)
@@ -80,7 +81,7 @@ class Evidence:
     def _screen(self, scores: list[Score], pairs: NDArray[np.intp]) -> Floats:
         ones, others = pairs.T.astype(np.uintp)
         native, text = self._model.core, to_json(scores)
-        return _core.score_screen(native, self.parts, text, (ones, others), self._unseen, self._job)
+        return _core.score_screen(native, self.parts, text, (ones, others), UNSEEN, self._job)
 
     def _screen_bias(self, scores: list[Score], pairs: NDArray[np.intp]) -> Floats | float:
         """What the screen shows beyond noise on the model's own answers, with as many gaps.
@@ -129,11 +130,17 @@ class Evidence:
         )
         return pairs.take(order.to_series().to_numpy()[:candidates], axis=0)
 
+    def tests(self, changes: Sequence[Change]) -> list[tuple[float, float] | None]:
+        """Each change's z and p-value, unless the answers cannot tell."""
+        specs = [
+            {"directions": directions, "nuisance": nuisance, "unseen": UNSEEN}
+            for directions, nuisance in changes
+        ]
+        return _core.score_tests(self._model.core, self.parts, to_json(specs), self._job)
+
     def table(self, names: pl.DataFrame, changes: Sequence[Change | None]) -> pl.DataFrame:
         """`names` with each change's `z` and `p_value`."""
-        shared = {"unseen": self._unseen}
-        specs = [{"directions": one[0], "nuisance": one[1], **shared} for one in changes if one]
-        tests = iter(_core.score_tests(self._model.core, self.parts, to_json(specs), self._job))
+        tests = iter(self.tests([change for change in changes if change]))
         rows = [(next(tests) if one else None) or (None, None) for one in changes]
         return names.hstack(pl.DataFrame(rows, {"z": float, "p_value": float}, orient="row"))
 

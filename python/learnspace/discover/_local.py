@@ -9,6 +9,7 @@ Dropping a true link beside a false one also gains, since it cuts the same chain
 gains must beat its neighbours, and then stays dropped while the others are judged.
 """
 
+import contextlib
 import math
 import warnings
 from collections.abc import Sequence
@@ -16,8 +17,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _core
 from ..data.responses import Responses
-from ..errors import ConvergenceWarning
+from ..errors import ConvergenceWarning, TooLargeError
 from ..estimate.fit import Fit
 from ..models.blim import Blim
 from ..runtime import Floats, run
@@ -25,23 +27,23 @@ from ._evidence import expected_answers
 from ._neighbours import Link, looser
 
 #: Items up to this many links from either end are refitted.
-RADIUS = 2
+REFIT_RADIUS = 2
 #: The passes of a first try, and of each fit that follows a hopeful one.
-TRY, FINISH = 2, 6
+FIRST_PASSES, FURTHER_PASSES = 2, 6
 #: With few answers a person EM crawls, and a refit that is still undecided gets this many more.
-LONG = 20
+LAST_PASSES = 20
 #: A try is hopeful if this many more steps like its last would make it gain.
-HOPE = 5
-#: A link whose refit gains this much stays dropped, unless one of its `RIVALS` gains more.
-WON, RIVALS = 10.0, 2
+STEPS_AHEAD = 5
+#: A link whose refit gains this much stays dropped, unless one of so many beside it gains more.
+DECISIVE_GAIN, NEIGHBOURS_TRIED = 10.0, 2
 #: By default the refits end when this many links have held.
-PATIENCE = 12
+HELD_TO_STOP = 12
 #: An error rate is pulled to the usual one as if by this many answers.
-PULL = 100.0
+PRIOR_ANSWERS = 100.0
 #: An item with a rate this far above the usual one starts again from there.
-EXCESS = 0.08
+BENT_EXCESS = 0.08
 #: A z of 1 is as suspicious as an excess of this size.
-Z_WORTH = 0.04
+EXCESS_PER_Z = 0.04
 
 
 class _Base:
@@ -54,25 +56,29 @@ class _Base:
         is_known = answers >= np.median(answers, axis=1, keepdims=True)
         self._usual = np.nanmedian(np.where(is_known, rates, np.nan), axis=1).clip(0.02, 0.3)
         #: How far each guess, and each slip, lies above the usual one.
-        self.excess = np.maximum(rates - self._usual[:, None], 0) * answers / (answers + PULL)
+        self.excess = (
+            np.maximum(rates - self._usual[:, None], 0) * answers / (answers + PRIOR_ANSWERS)
+        )
 
     def _around(self, link: Link) -> NDArray[np.bool_]:
         links = np.array(self._model.structure.core.direct_prerequisites())
         near = np.isin(self._model.items, link)
-        for _ in range(RADIUS):
+        for _ in range(REFIT_RADIUS):
             near[links[near[links].any(axis=1)]] = True
         return near
 
-    def _unbent(self, link: Link) -> dict[str, Floats]:
+    def _unbent(self, link: Link) -> Floats:
         """The model's values, but ordinary ones where the link may have bent them."""
-        given, is_end = dict(self._model._given), np.isin(self._model.items, link)
-        bent = is_end | self._around(link) & (self.excess > EXCESS).any(axis=0)
+        model, is_end = self._model, np.isin(self._model.items, link)
+        bent = is_end | self._around(link) & (self.excess > BENT_EXCESS).any(axis=0)
+        values, kinds = model.values.copy(), model.labels["parameter"]
         for kind, usual in zip(("guess", "slip"), self._usual, strict=True):
-            given[kind] = np.where(bent, given[kind].clip(0.02, usual), given[kind])
-        kind = "learn" if "learn" in given else "learn_logit"
-        learn = self._model.core.values_of(kind).reshape(-1, len(bent))
-        given[kind] = np.where(bent, np.median(learn, axis=1, keepdims=True), learn).ravel()
-        return given
+            places = (kinds == kind).arg_true().to_numpy()[bent]
+            values[places] = values[places].clip(0.02, usual)
+        is_learning = kinds.is_in(["learn", "learn_logit"])
+        for of_group in is_learning.arg_true().to_numpy().reshape(-1, len(bent)):
+            values[of_group[bent]] = np.median(values[of_group])
+        return values
 
     def _fit(self, start: Blim, link: Link, passes: int) -> Fit[Blim]:
         labels, values = start.labels, start.values
@@ -86,22 +92,23 @@ class _Base:
 
     def attempt(self, link: Link) -> Fit[Blim] | None:
         """The first passes without a link, in the way of dropping it that starts best."""
-        model, given = self._model, self._unbent(link)
-        starts = [
-            Blim.__new__(Blim)._set(structure, model.prior_form, model._groups, given)
-            for structure in looser(model.structure, link)
-        ]
-        starts = [start for start in starts if start.cost.engine]
+        form, values, starts = self._model.core.spec(), self._unbent(link), []
+        for structure in looser(self._model.structure, link):
+            with contextlib.suppress(TooLargeError):
+                core = _core.Model.blim(structure.core, form, {})
+                starts.append(Blim.from_core(core.with_values(values)))
         if len(starts) > 1:
             starts.sort(key=lambda one: -one.log_likelihood(self.responses, threads=self._job[0]))
-        return self._fit(starts[0], link, TRY) if starts else None
+        return self._fit(starts[0], link, FIRST_PASSES) if starts else None
 
     def finish(self, link: Link, fit: Fit[Blim]) -> tuple[float, Blim]:
         """What an attempt gains in the end, and its model."""
-        passes = FINISH
-        for more in (FINISH, LONG):
+        passes = FURTHER_PASSES
+        for more in (FURTHER_PASSES, LAST_PASSES):
             gain = fit.log_likelihood - self.log_likelihood
-            if gain + HOPE * np.ptp(fit.trace[-2:]) <= 0 or (more == LONG and gain > WON):
+            if gain + STEPS_AHEAD * np.ptp(fit.trace[-2:]) <= 0 or (
+                more == LAST_PASSES and gain > DECISIVE_GAIN
+            ):
                 break
             fit, passes = self._fit(fit.model, link, more), more
         best, model = self.log_likelihood, self._model
@@ -124,7 +131,7 @@ def local_gains(
     index = {item: at for at, item in enumerate(model.items)}
     ends = np.array([[index[name] for name in link] for link in links])
     gains: list[float | None] = [None] * len(links)
-    base, pull = _Base(model, responses, threads), Z_WORTH * np.nan_to_num(z)
+    base, from_z = _Base(model, responses, threads), EXCESS_PER_Z * np.nan_to_num(z)
     n_held, attempts = 0, dict[int, Fit[Blim] | None]()
 
     def reach(at: int) -> float:
@@ -133,19 +140,19 @@ def local_gains(
         return fit.log_likelihood if (fit := attempts[at]) else -math.inf
 
     for _ in range(len(links) if refits is None else min(refits, len(links))):
-        if refits is None and n_held == PATIENCE:
+        if refits is None and n_held == HELD_TO_STOP:
             break
-        suspicion = base.excess[1, ends[:, 0]] + base.excess[0, ends[:, 1]] + pull
-        order = np.argsort(-suspicion, kind="stable")[: np.isfinite(pull).sum()]
+        suspicion = base.excess[1, ends[:, 0]] + base.excess[0, ends[:, 1]] + from_z
+        order = np.argsort(-suspicion, kind="stable")[: np.isfinite(from_z).sum()]
         at, last = int(order[0]), None
-        while at != last and reach(at) > base.log_likelihood + WON:
+        while at != last and reach(at) > base.log_likelihood + DECISIVE_GAIN:
             beside = order[np.isin(ends[order], ends[at]).any(axis=1) & (order != at)]
-            last, at = at, max([at, *beside[:RIVALS].tolist()], key=reach)
-        pull[at], gain = -math.inf, -math.inf
+            last, at = at, max([at, *beside[:NEIGHBOURS_TRIED].tolist()], key=reach)
+        from_z[at], gain = -math.inf, -math.inf
         if fit := attempts.pop(at):
             gain, dropped = base.finish(links[at], fit)
             gains[at] = gain
-        if gain > WON:
+        if gain > DECISIVE_GAIN:
             base = _Base(dropped, responses, threads)
             attempts.clear()
         else:

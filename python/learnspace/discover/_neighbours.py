@@ -59,7 +59,8 @@ def moved(model: Blim, structure: Structure) -> Blim:
     else:
         prior = None
     slip, guess = (np.clip(rate, 0.02, 0.3) for rate in (model.slip, model.guess))
-    return Blim(structure, slip, guess, prior, dont_know=model._given.get("dont_know"))
+    dont_know = model.core.values_of("dont_know")
+    return Blim(structure, slip, guess, prior, dont_know=dont_know if dont_know.size else None)
 
 
 def n_cheap_fits(model: StaticModel, responses: Responses, levels: int = 1) -> int:

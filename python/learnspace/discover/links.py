@@ -1,7 +1,7 @@
 """Which prerequisite is wrong, and which is missing."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -41,6 +41,11 @@ def _n_levels(model: Blim) -> int:
         if isinstance(model.prior_form, str)
         else int(model.prior_form["simple_learning"]["levels"])
     )
+
+
+def _named(model: Blim, links: Sequence[Sequence[int]]) -> pl.DataFrame:
+    rows = [[model.items[at] for at in link] for link in links]
+    return pl.DataFrame(rows, {"prerequisite": str, "item": str}, orient="row")
 
 
 def _order(structure: Structure) -> NDArray[np.bool_]:
@@ -181,7 +186,7 @@ def check_prerequisites(
         for needed, item in around.links
     ]
     with running(threads, progress, "blocks") as job:
-        names = model.structure._pairs(around.links)
+        names = _named(model, around.links)
         table = ranked(Evidence(model, responses, job).table(names, changes), len(changes))
     found = _refits(model, isinstance(fit, Fit), responses, table, refits, threads)
     gains, p_values = pl.DataFrame(found, {"gain": float, "p": float}, orient="row")
@@ -259,7 +264,7 @@ def _suggestions(
             ([(-1, {"lacking": [needed, learning[item]]})], around.of((needed, item)))
             for needed, item in chosen
         ]
-        tables.append(evidence.table(model.structure._pairs(chosen), changes))
+        tables.append(evidence.table(_named(model, chosen), changes))
         for needed, item in chosen:
             is_open[needed, item] = False
         strong = (

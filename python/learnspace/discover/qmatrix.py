@@ -1,6 +1,7 @@
 """Which entry of a Q-matrix is wrong."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +11,13 @@ import polars as pl
 from .. import _core
 from ..data.frames import Frame
 from ..data.responses import Responses
-from ..errors import ModelError
+from ..errors import ModelError, TooLargeError
 from ..estimate.fit import Fit
 from ..models.network import Network
-from ..runtime import Progress, running, whole
+from ..runtime import Progress, run, running, whole
 from ._evidence import LEVEL, Change, Evidence, Score, judged, ranked
 from ._neighbours import n_cheap_fits, quick_fit
+from .variance import Variances
 
 #: With more rows in an item's table, its tests allow for the lowest and the highest alone.
 MAX_ROWS = 16
@@ -23,11 +25,11 @@ MAX_ROWS = 16
 MIN_REFITS = 3
 
 
-def _gate(node: dict[str, Any]) -> str | None:
-    """Whether a task turns on `"all"` or `"any"` of some skills, or on one `"variable"`."""
+def _gate(node: dict[str, Any]) -> str:
+    """Whether a task turns on `"all"` or `"any"` of some skills, one `"variable"`, or `"more"`."""
     (how, parts), *_ = node["terms"][0].items()
     is_plain = how == "variable" or (how in ("all", "any") and all("variable" in p for p in parts))
-    return how if is_plain and len(node["terms"]) == 1 else None
+    return str(how) if is_plain and len(node["terms"]) == 1 else "more"
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class _Task:
     """An item's position, its rule, the highest row of its table and its parents' positions."""
 
     at: int
-    gate: str | None
+    gate: str
     top: int
     parents: list[int]
 
@@ -57,10 +59,22 @@ class _Task:
 
     def addition(self, skill: int) -> Change:
         """Without a skill that matters, people do worse than others in their row."""
-        rows = {"all": [self.top], "any": [0]}.get(self.gate or "", [0, self.top])
-        return [(-1, {"lacking": [skill, self.success(row)]}) for row in rows], self._nuisance(
-            skill
-        )
+        return self.lacking(skill, {"all": [self.top], "any": [0]}.get(self.gate, [0, self.top]))
+
+    def lacking(self, skill: int, rows: Iterable[int]) -> Change:
+        directions = [(-1, {"lacking": [skill, self.success(row)]}) for row in rows]
+        return directions, self._nuisance(skill)
+
+
+def _variables(model: Network) -> dict[str, int]:
+    return {name: at for at, (name, *_) in enumerate(model.core.variables())}
+
+
+def _task(model: Network, item: str) -> _Task:
+    node = next(node for node in model.fragment.nodes if node["name"] == item)
+    variables, n_rows = _variables(model), len(model.core.chance_outputs(item)[0])
+    parents = [variables[name] for name in model.parents(item)]
+    return _Task(model.items.index(item), _gate(node), n_rows - 1, parents)
 
 
 def _is_separable(node: dict[str, Any], skill: str) -> bool:
@@ -84,7 +98,7 @@ def _without(model: Network, item: str, skill: str) -> Network:
     return fewer.with_values(values)
 
 
-def _p_no_effect(base: Fit[Network], fewer: Fit[Network]) -> float | None:
+def _p_of_ratio(base: Fit[Network], fewer: Fit[Network]) -> float | None:
     """The likelihood-ratio test that the effects which `fewer` lacks are zero.
 
     None can be negative, so each is estimated at zero half of the time. The mixture of chi-squared
@@ -102,7 +116,17 @@ def _p_no_effect(base: Fit[Network], fewer: Fit[Network]) -> float | None:
     return float(sum(math.comb(n, k) / 2**n * tail for k, tail in tails))
 
 
-def _no_effect(
+def _p_of_scores(fewer: Fit[Network], item: str, skill: str, threads: int | None) -> float:
+    """The score test of the same, in two rows of the item's table at a time. 0 if there is none."""
+    task, variable = _task(fewer.model, item), _variables(fewer.model)[skill]
+    rows = [{row, task.top - row} for row in range(min(task.top, MAX_ROWS) // 2 + 1)]
+    changes = [task.lacking(variable, sorted(both)) for both in rows]
+    evidence = Evidence(fewer.model, fewer.responses, run(threads))
+    p_values = [test[1] for test in evidence.tests(changes) if test]
+    return min(min(p_values, default=0) * len(p_values), 1)
+
+
+def no_effect(
     model: Network,
     responses: Responses,
     table: pl.DataFrame,
@@ -120,8 +144,27 @@ def _no_effect(
         base = quick_fit(model, responses, threads)
         for at, item, skill in chosen:
             fewer = quick_fit(_without(base.model, item, skill), responses, threads)
-            found[at] = _p_no_effect(base, fewer)
+            # An adaptive test leaves other parameters barely determined. They bend to the skill,
+            # which doubles the ratio's false alarms, but the score test does not let them.
+            if (p_value := _p_of_ratio(base, fewer)) is not None:
+                found[at] = max(p_value, _p_of_scores(fewer, item, skill, threads))
     return pl.Series(found, dtype=pl.Float64)
+
+
+def _pvaf(
+    model: Network, responses: Responses, table: pl.DataFrame, threads: int | None
+) -> pl.Series:
+    """For each row of `table`, the item's PVAF after that change, if the skills are few enough."""
+    try:
+        variances = Variances(model, responses, threads)
+    except TooLargeError, ModelError:
+        return pl.repeat(None, table.height, dtype=pl.Float64, eager=True)
+    rows = {item: (variances.bits(model.parents(item)), at) for at, item in enumerate(model.items)}
+    changed = (
+        variances.shares[rows[item][0] ^ variances.bits([skill]), rows[item][1]]
+        for item, skill in table.select("item", "skill").rows()
+    )
+    return pl.Series(changed, dtype=pl.Float64).fill_nan(None)
 
 
 def check_qmatrix(
@@ -149,26 +192,20 @@ def check_qmatrix(
         skill changes the chance of success. Under DINA and DINO a needless skill spoils the fit,
         and gets a small `p_value`. Other rules fit it with no effect, which `p_no_effect` tests: a
         small one shows that the skill is needed. Entries with one above 0.05 come right after
-        the significant changes.
+        the significant changes. With up to 12 skills, `pvaf` is the item's after the change.
     """
     model, responses = judged(fit, Network, responses, threads)
-    variables = {name: at for at, (name, *_) in enumerate(model.core.variables())}
+    variables = _variables(model)
     for name in variables:
         if name in model.levels or len(model.reported.get(name, "01")) != 2:
             raise ModelError(
                 f"{name!r} is not a binary skill, so this network has no Q-matrix to check"
             )
-    nodes = {node["name"]: node for node in model.fragment.nodes}
-    skills, tasks = model.skills, []
+    skills, tasks = model.skills, [_task(model, item) for item in model.items]
     rows: list[tuple[str, str, str, float | None]] = []
     changes: list[Change | None] = []
-    for at, (item, output) in enumerate(
-        zip(model.items, model.core.success_outputs(), strict=True)
-    ):
+    for at, item in enumerate(model.items):
         parents, success = model.parents(item), model.table(item)[..., -1]
-        tasks.append(
-            _Task(at, _gate(nodes[item]), len(output) - 1, [variables[p] for p in parents])
-        )
         for axis, skill in enumerate(parents):
             if skill in model.reported:
                 rows.append((item, skill, "remove", np.abs(np.diff(success, axis=axis)).max()))
@@ -185,7 +222,10 @@ def check_qmatrix(
         schema = {"item": pl.String, "skill": pl.String, "change": pl.String, "effect": pl.Float64}
         table = evidence.table(pl.DataFrame(rows, schema, orient="row"), changes)
     table = ranked(table, n_tests)
-    table = table.with_columns(p_no_effect=_no_effect(model, responses, table, refits, threads))
+    table = table.with_columns(
+        p_no_effect=no_effect(model, responses, table, refits, threads),
+        pvaf=_pvaf(model, responses, table, threads),
+    )
     tier = (
         pl.when(pl.col("p_adjusted") < LEVEL)
         .then(0)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from ..data.names import name_of, names_of
-from ..data.structure import Structure, _in_order, _index, _positions
+from ..data.names import name_of, names_of, quoted
+from ..data.structure import Structure
 from ..errors import DataError, ModelError
 from ..models.storage import write_text
 from ..runtime import whole
@@ -38,7 +38,8 @@ class Query:
     """
 
     def __init__(self, items: Iterable[object], max_failed: int | None = 2) -> None:
-        self._items, self._index = _index(items, ())
+        self._items = list(Structure.from_prerequisites([], items).items)
+        self._index = {item: at for at, item in enumerate(self._items)}
         self._max_failed = (
             max(len(self._items), 1) if max_failed is None else whole("max_failed", max_failed, 1)
         )
@@ -63,9 +64,12 @@ class Query:
             raise ModelError(f"expected a question as (failed items, item), got {question!r}")
         if not isinstance(fails, bool | np.bool_):
             raise DataError(f"the answer must be True or False, got {fails!r}")
-        failed, item = _in_order(question[0]), name_of(question[1])
-        *positions, position = _positions(self._index, [*failed, item])
-        self.core.record(positions, position, bool(fails))
+        failed, item = names_of(question[0], "the failed items"), name_of(question[1])
+        if isinstance(question[0], set | frozenset):
+            failed.sort()
+        if odd := [name for name in (*failed, item) if name not in self._index]:
+            raise ModelError(f"{odd[0]!r} is not one of the items {quoted(self._items)}")
+        self.core.record([self._index[name] for name in failed], self._index[item], bool(fails))
         self._history[ExpertQuestion(tuple(failed), item)] = bool(fails)
 
     def undo(self) -> None:

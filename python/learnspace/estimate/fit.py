@@ -11,11 +11,13 @@ from typing import Any, Literal, overload
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from .. import _core
 from ..data.fingerprint import Fingerprint
 from ..data.frames import Frame
 from ..data.responses import Responses
+from ..diagnose import goodness, precision, scores
 from ..errors import ConvergenceWarning, DataError, ModelError
 from ..runtime import Floats, Progress, Run, number, running, to_json, whole
 from .coefficients import coefficient_table
@@ -32,7 +34,8 @@ type Information = Literal["observed", "products"] | None
 _MOST_CHECKED = 500
 
 
-def _tail(level: float) -> float:
+def tail_of(level: float) -> float:
+    """The chance that lies beyond either end of an interval."""
     if not 0 < number("level", level) < 1:
         raise ModelError(f"level must be between 0 and 1, got {level!r}")
     return (1 - level) / 2
@@ -275,7 +278,7 @@ class Fit[M: Estimable]:
         Under sampling weights the errors are design-based: from the replicate weights if there are
         any, and else for people who were sampled one by one.
         """
-        z = NormalDist().inv_cdf(1 - _tail(level))
+        z = NormalDist().inv_cdf(1 - tail_of(level))
         if self.responses.is_survey:
             status, errors = self.errors(information, progress)
             table = self._marked(status, se=pl.Series(np.linalg.norm(errors, axis=0)))
@@ -407,7 +410,7 @@ class Fit[M: Estimable]:
             return test_contrasts(
                 self._marked(status), errors, contrasts, 0 if equals is None else equals
             )
-        _tail(level := 0.05 if level is None else level)
+        tail_of(level := 0.05 if level is None else level)
         # Under a simpler rule some chances are equal, and an order would hold them so.
         constraints = json.loads(self.constraints) | {"informative": False}
         settings = (self.method, constraints, self.smoothing, self.options | {"starts": 1})
@@ -453,7 +456,7 @@ class Fit[M: Estimable]:
         """
         if self.responses.is_survey and self.responses.replicate_weights is not None:
             raise ModelError("a bootstrap would ignore the replicate weights; use standard_errors")
-        tail = _tail(level)
+        tail = tail_of(level)
         n, seed = whole("n", n, 2), whole("seed", seed)
         with running(threads, progress) as job:
             if self.responses.is_survey:
@@ -472,7 +475,14 @@ class Fit[M: Estimable]:
     def goodness_of_fit(
         self, n: int = 200, *, seed: int = 0, threads: int | None = None, progress: Progress = None
     ) -> Test:
-        """Tests `g2` against `n` refits to simulated data, which suits sparse tables."""
+        """Tests the model against all the answers.
+
+        With five people or more for each possible pattern, `g2` is set against `n` refits to data
+        simulated from `seed`. With fewer, or with gaps, `g2` has no power, and the test is `m2`.
+        """
+        n, seed = whole("n", n, 1), whole("seed", seed)
+        if margins := goodness.m2_if_sparse(self, self.g2 is not None, threads, progress):
+            return Test(margins.statistic, margins.df, margins.p_value)
         if self.g2 is None or self.df is None or not isinstance(self.data, _core.Data):
             raise DataError(f"G² is not defined, because {self.g2_reason}")
         if self.method != "ml":
@@ -490,6 +500,76 @@ class Fit[M: Estimable]:
         return Test(
             self.g2, self.df, (1 + int(np.count_nonzero(np.array(draws) >= self.g2))) / (1 + n)
         )
+
+    def m2(self, *, threads: int | None = None, progress: Progress = None) -> goodness.M2:
+        """Tests the model against the shares of each item and each pair, with RMSEA and SRMSR.
+
+        There may be groups, and gaps that do not depend on the answers, as with booklets.
+        """
+        return goodness.m2(self, threads, progress)
+
+    def item_fit(
+        self, *, fdr: float = 0.05, threads: int | None = None, progress: Progress = None
+    ) -> pl.DataFrame:
+        """S-X²: does each item follow the model at every total score?
+
+        A row an `item`, the most doubtful first: `n`, `statistic`, `df`, `rmsea`, `p_value`,
+        `q_value`, and whether it is `flagged` at the false discovery rate `fdr`. An item with more
+        parameters than cells has no test.
+        """
+        return goodness.item_fit(self, fdr, threads, progress)
+
+    @cached_property
+    def _scoring(self) -> M:
+        is_interior = self.status["status"].is_in(["ok", "fixed"]).all()
+        return self.model if is_interior and scores.is_well_measured(self) else self.predictive
+
+    def abilities(
+        self, responses: Responses | Frame, *, threads: int | None = None
+    ) -> pl.DataFrame:
+        """A row a person, with each trait's posterior mean and spread: `ability`, `ability_se`.
+
+        These come from `model` if every estimate is sound and each item and group has 200 people,
+        so that any program can reproduce them. On thinner data they come from `predictive`.
+        """
+        return scores.abilities(self._scoring, responses, threads)
+
+    def plausible_values(
+        self, responses: Responses | Frame, n: int = 5, *, seed: int = 0, threads: int | None = None
+    ) -> pl.DataFrame:
+        """`n` rows a person, each a `draw` of their traits and skills from the joint posterior.
+
+        Unlike posterior means, draws have the population's spread. Analyse each `draw` by itself.
+        """
+        return scores.plausible_values(self._scoring, responses, n, seed, threads)
+
+    def report(
+        self, responses: Responses | Frame, by: scores.Classes = None, *, threads: int | None = None
+    ) -> pl.DataFrame:
+        """A row a person, with each skill's `mastery` and each trait as in `abilities`.
+
+        With `by`, a row a class, with its people (`n`) and their weighted means. `by` names a
+        column of the answers, or has a label for each person.
+        """
+        return scores.report(self._scoring, responses, by, threads)
+
+    def information(self, at: ArrayLike) -> pl.DataFrame:
+        """Fisher's information about each `trait`, with a row for each `ability` in `at`.
+
+        That of the whole `test` is followed by a column an item. It is one over a variance, and
+        so not in bits.
+        """
+        return precision.information(self.model, at)
+
+    def reliability(self, *, seed: int = 0, threads: int | None = None) -> pl.DataFrame:
+        """A row for the `name` of each trait and skill, and one without a name for the whole state.
+
+        A trait has the `reliability` of these people's abilities, and a `marginal` one for people
+        who answer every item. A skill has the `accuracy` of its reported level, and the
+        `consistency` with which the same questions would give it again. With fewer than 200
+        people in a group, or two for each state, that is simulated from `seed`.
+        """
+        return precision.reliability(self, seed, threads)
 
     def summary(self) -> Summary:
         """A report that reads well in a terminal and in a notebook."""

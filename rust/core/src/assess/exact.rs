@@ -349,11 +349,9 @@ impl Testable for Exact {
     fn abilities(&self) -> Vec<Ability> {
         let design = self.model.design();
         let ability = |&at: &usize| {
-            let (points, shares) = (design.grid(at)?, &self.marginals()[design.levels(at)]);
-            let mean = crate::dot(shares, points);
-            let squares = points.iter().zip(shares).map(|(x, share)| share * (x - mean).powi(2));
-            let name = design.variable_names[at].clone();
-            Some(Ability { name, mean, se: squares.sum::<f64>().sqrt() })
+            let scale = self.model.scale(at, self.group)?;
+            let (mean, se) = scale.moments(&self.marginals()[design.levels(at)]);
+            Some(Ability { name: design.variable_names[at].clone(), mean, se })
         };
         self.skills.variables.iter().filter_map(ability).collect()
     }

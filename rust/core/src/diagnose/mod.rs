@@ -10,35 +10,48 @@
 //! Every check goes through the trait [`Case`]. A [`Snapshot`] provides it for a model of one moment,
 //! and a [`History`] for any model of learning, from its forecasts.
 
+mod abilities;
+mod booklets;
 mod case;
+mod classification;
+mod directions;
 pub mod discrepancy;
 mod dispersion;
 mod goodness;
+mod groups;
 mod history;
 mod identifiability;
 mod information;
 pub mod instances;
+mod margins;
 mod martingale;
 mod people;
 pub mod predict;
 mod replicate;
 pub mod residuals;
 pub mod sampler;
+mod states;
 #[cfg(test)]
 mod tests;
+mod total_scores;
 mod unconstrained;
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
+pub use abilities::{abilities, plausible_values};
 pub use case::{Case, Snapshot, Total};
-pub use goodness::{chi_squared_tail, simulated_deviances};
+pub use classification::{Profiles, classification, profiles};
+pub use goodness::{chi_squared_tail, noncentrality, simulated_deviances};
+pub use groups::{GroupScores, ItemDirections, group_scores};
 pub use history::History;
 pub use identifiability::{Identifiability, identifiability};
 pub use information::{Node, mutual_information};
+pub use margins::{MarginFit, margin_fit};
 pub use people::n_answers;
 pub use replicate::Selection;
+pub use total_scores::{ScoreFit, score_fit};
 
 use crate::answers::{Answer, Responses};
 use crate::engine::{Factors, Posterior, Want};

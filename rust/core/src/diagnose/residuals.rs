@@ -225,6 +225,73 @@ fn unexplained<const N: usize>(mut sums: [f64; N], mut products: [[f64; N]; N]) 
     (sums[N - 1], products[N - 1][N - 1])
 }
 
+/// Sums over people of an item's two slopes, and of their three products.
+struct ItemSums {
+    slopes: [f64; 2],
+    products: [f64; 3],
+}
+
+impl ItemSums {
+    const LEN: usize = 5;
+
+    fn add(sums: &mut [f64; Self::LEN], weight: f64, [level, tilt]: [f64; 2]) {
+        add_scaled(sums, weight, &[level, tilt, level * level, level * tilt, tilt * tilt]);
+    }
+
+    fn read(&[level, tilt, products @ ..]: &[f64; Self::LEN]) -> Self {
+        Self { slopes: [level, tilt], products }
+    }
+}
+
+/// Sums over the people who answered two items, the later item first.
+struct PairSums {
+    people: f64,
+    /// The product of the residuals, and its square.
+    product: f64,
+    square: f64,
+    /// That product times each slope of each item.
+    with_slopes: [f64; 4],
+    /// Each slope of the later item times each of the earlier one.
+    across: [f64; 4],
+    /// How far the observed information exceeds the sum of squares.
+    unseen: f64,
+}
+
+impl PairSums {
+    const LEN: usize = 12;
+    const UNSEEN: usize = 11;
+
+    fn add(sums: &mut [f64; Self::LEN], weight: f64, product: f64, slopes: [[f64; 2]; 2]) {
+        add_scaled(&mut sums[..3], weight, &[1.0, product, product * product]);
+        add_scaled(&mut sums[3..7], weight * product, slopes.as_flattened());
+        add_scaled(&mut sums[7..9], weight * slopes[0][0], &slopes[1]);
+        add_scaled(&mut sums[9..11], weight * slopes[0][1], &slopes[1]);
+    }
+
+    fn read(&[people, product, square, rest @ .., unseen]: &[f64; Self::LEN]) -> Self {
+        let [with_slopes, across] = [0, 4].map(|first| std::array::from_fn(|at| rest[first + at]));
+        Self { people, product, square, with_slopes, across, unseen }
+    }
+
+    fn test(&self, items: [&ItemSums; 2]) -> Association {
+        // The rows are the later item's slopes, the earlier one's, and the product.
+        let sum_of =
+            |row: usize| if row < 4 { items[row / 2].slopes[row % 2] } else { self.product };
+        let product_of = |row: usize, column: usize| match (row.min(column), row.max(column)) {
+            (4, _) => self.square,
+            (slope, 4) => self.with_slopes[slope],
+            (one, other) if one / 2 == other / 2 => items[one / 2].products[one % 2 + other % 2],
+            (later, earlier) => self.across[2 * later + earlier % 2],
+        };
+        let products = std::array::from_fn(|row| std::array::from_fn(|at| product_of(row, at)));
+        let (sum, variance) = unexplained::<5>(std::array::from_fn(sum_of), products);
+        let guard = if sum < 0.0 { self.unseen.max(0.0) } else { 0.0 };
+        let test = Association::new(self.people, sum, variance + guard + STRAY).test;
+        let test = test.filter(|_| self.square > 1e-9);
+        Association { test, ..Association::new(self.people, self.product, 0.0) }
+    }
+}
+
 /// Whether the residuals of each pair of items go together, in the order of [`pair`].
 ///
 /// Repeated answers to one item may go together by their [`dispersion`], and what a change in either
@@ -232,57 +299,40 @@ fn unexplained<const N: usize>(mut sums: [f64; N], mut products: [[f64; N]; N]) 
 /// that lacks double errors makes both that and the sum too small, so a negative sum gets the
 /// observed information if that is larger.
 pub(super) fn pairs(model: &Model, parts: &[Part], control: &Control) -> Result<Vec<Association>> {
-    const ITEM: usize = 5;
-    const PAIR: usize = 12;
-    let n = model.design().items.len();
-    let (len, dispersions) =
-        (n * ITEM + n_pairs(n)? * PAIR, dispersion::estimate(model, parts, control)?);
+    let n_items = model.design().items.len();
+    let len = n_items * ItemSums::LEN + n_pairs(n_items)? * PairSums::LEN;
+    let dispersions = dispersion::estimate(model, parts, control)?;
     let add = |tilts: &[Tilted], person: &Person, sums: &mut [f64]| {
-        let (items, pairs) = sums.split_at_mut(n * ITEM);
-        for (answer, &[a, b]) in person.answers.iter().zip(&person.slopes) {
-            let row = &mut items[answer.item as usize * ITEM..];
-            add_scaled(row, person.weight, &[a, b, a * a, a * b, b * b]);
+        let (items, pairs) = sums.split_at_mut(n_items * ItemSums::LEN);
+        let (items, pairs) = (items.as_chunks_mut().0, pairs.as_chunks_mut().0);
+        for (answer, &slopes) in person.answers.iter().zip(&person.slopes) {
+            ItemSums::add(&mut items[answer.item as usize], person.weight, slopes);
         }
-        for_each_pair(&tilts[0], person, |both, place, u| {
-            let [[a, b], [c, d]] = both.map(|at| person.slopes[at]);
-            let terms = [1.0, u, u * u, u * a, u * b, u * c, u * d, a * c, a * d, b * c, b * d];
-            add_scaled(&mut pairs[place * PAIR..], person.weight, &terms);
+        for_each_pair(&tilts[0], person, |both, place, product| {
+            let slopes = both.map(|at| person.slopes[at]);
+            PairSums::add(&mut pairs[place], person.weight, product, slopes);
         });
         for (tilted, weight) in tilts[1..].iter().zip([person.weight, -person.weight]) {
-            for_each_pair(tilted, person, |_, place, u| {
-                pairs[(place + 1) * PAIR - 1] += weight * u
+            for_each_pair(tilted, person, |_, place, product| {
+                pairs[place][PairSums::UNSEEN] += weight * product;
             });
         }
     };
     let terms = [Term::Residual, Term::Variance, Term::Square];
     let sums = sum_people((model, parts, Some(&dispersions)), (&terms, len), control, add)?;
-    let (items, pairs) = sums.split_at(n * ITEM);
-    let (items, pairs) = (items.as_chunks::<ITEM>().0, pairs.as_chunks::<PAIR>().0);
-    let test = |((later, earlier), pair): ((usize, usize), &[f64; PAIR])| {
-        let ([a, b, aa, ab, bb], [c, d, cc, cd, dd]) = (items[later], items[earlier]);
-        let [n, u, uu, ua, ub, uc, ud, ac, ad, bc, bd, lacking] = *pair;
-        let products = [
-            [aa, ab, ac, ad, ua],
-            [ab, bb, bc, bd, ub],
-            [ac, bc, cc, cd, uc],
-            [ad, bd, cd, dd, ud],
-            [ua, ub, uc, ud, uu],
-        ];
-        let (sum, variance) = unexplained([a, b, c, d, u], products);
-        let guard = if sum < 0.0 { lacking.max(0.0) } else { 0.0 };
-        let test = Association::new(n, sum, variance + guard + STRAY).test.filter(|_| uu > 1e-9);
-        Association { test, ..Association::new(n, u, 0.0) }
-    };
-    let order = (0..n).flat_map(|later| (0..later).map(move |earlier| (later, earlier)));
-    Ok(order.zip(pairs).map(test).collect())
+    let (items, pairs) = sums.split_at(n_items * ItemSums::LEN);
+    let items: Vec<_> = items.as_chunks().0.iter().map(ItemSums::read).collect();
+    let order = (0..n_items).flat_map(|later| (0..later).map(move |earlier| [later, earlier]));
+    let tests = order.zip(pairs.as_chunks().0.iter().map(PairSums::read));
+    Ok(tests.map(|(both, pair)| pair.test(both.map(|item| &items[item]))).collect())
 }
 
 /// For each pair that someone answered, the covariance of the residuals under the model itself.
 pub(super) fn covariances(model: &Model, parts: &[Part], control: &Control) -> Result<Vec<f64>> {
     let len = 2 * n_pairs(model.design().items.len())?;
     let add = |tilts: &[Tilted], person: &Person, sums: &mut [f64]| {
-        for_each_pair(&tilts[0], person, |_, place, u| {
-            add_scaled(&mut sums[2 * place..], person.weight, &[1.0, u]);
+        for_each_pair(&tilts[0], person, |_, place, product| {
+            add_scaled(&mut sums[2 * place..], person.weight, &[1.0, product]);
         });
     };
     let sums = sum_people((model, parts, None), (&[Term::Residual], len), control, add)?;
@@ -295,7 +345,8 @@ pub(super) fn covariances(model: &Model, parts: &[Part], control: &Control) -> R
 /// Where errors are rare, a sample can lack the very answers that make up the variance. So that of
 /// half a stray answer is added, by a person whose promise is as far from the mean as is typical.
 pub(super) fn items(model: &Model, parts: &[Part], control: &Control) -> Result<Vec<Association>> {
-    const WIDTH: usize = 12;
+    const OWN: usize = 7;
+    const WIDTH: usize = OWN + ItemSums::LEN;
     let n = model.design().items.len();
     let add = |tilts: &[Tilted], person: &Person, sums: &mut [f64]| {
         let evidence = tilts[0].evidence;
@@ -305,19 +356,26 @@ pub(super) fn items(model: &Model, parts: &[Part], control: &Control) -> Result<
             (all - evidence.classes(item).map(term).sum::<f64>()) / (n - 1).max(1) as f64
         };
         tilts[0].products(person, 0, |at, products| {
-            let (item, [a, b]) = (person.answers[at].item, person.slopes[at]);
-            let (t, p) = (promise(products, item), promise(&person.marginals, item));
-            let terms: [_; WIDTH] =
-                [1.0, t, a, b, p, t * t, t * a, t * b, a * a, a * b, b * b, p * p];
-            add_scaled(&mut sums[item as usize * WIDTH..], person.weight, &terms);
+            let (item, slopes) = (person.answers[at].item, person.slopes[at]);
+            let (product, promised) = (promise(products, item), promise(&person.marginals, item));
+            let (own, of_slopes) = sums[item as usize * WIDTH..][..WIDTH].split_at_mut(OWN);
+            let [with_level, with_tilt] = slopes.map(|slope| product * slope);
+            let terms: [_; OWN] =
+                [1.0, product, product.powi(2), promised, promised.powi(2), with_level, with_tilt];
+            add_scaled(own, person.weight, &terms);
+            ItemSums::add(&mut of_slopes.as_chunks_mut().0[0], person.weight, slopes);
         });
     };
     let sums = sum_people((model, parts, None), (&[Term::Residual], n * WIDTH), control, add)?;
-    let test = |&[n, t, a, b, p, tt, ta, tb, aa, ab, bb, pp]: &[f64; WIDTH]| {
-        let explained = |by| inverse_form([aa, ab, bb], [ta, tb], by).0;
-        let variance = tt - explained([ta, tb]);
-        let stray = if variance > 0.0 { (pp - p * p / n) / n / 2.0 } else { 0.0 };
-        Association::new(n, t - explained([a, b]), variance + stray)
+    let test = |sums: &[f64; WIDTH]| {
+        let [people, product, square, promised, promised_square, with_level, with_tilt, rest @ ..] =
+            *sums;
+        let (item, with_slopes) = (ItemSums::read(&rest), [with_level, with_tilt]);
+        let explained = |by| inverse_form(item.products, with_slopes, by).0;
+        let variance = square - explained(with_slopes);
+        let spread_of_promise = promised_square / people - (promised / people).powi(2);
+        let stray = if variance > 0.0 { spread_of_promise / 2.0 } else { 0.0 };
+        Association::new(people, product - explained(item.slopes), variance + stray)
     };
     Ok(sums.as_chunks().0.iter().map(test).collect())
 }

@@ -103,7 +103,9 @@ impl Query {
         }
         let rule = (sets::of(n, failed.iter().copied()), item);
         let closure = self.close(rule.0.clone(), None);
-        if if fails { self.contradicts(&rule) } else { sets::has(&closure, item) } {
+        let is_inconsistent =
+            if fails { self.contradicts(&rule) } else { sets::has(&closure, item) };
+        if is_inconsistent {
             fail!(
                 Data,
                 "earlier answers imply that a learner who fails {} {} {:?}",

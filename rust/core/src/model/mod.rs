@@ -10,6 +10,7 @@ mod covariates;
 mod gates;
 mod groups;
 pub mod network;
+mod scale;
 mod score;
 mod simulate;
 mod state;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 
 pub use cost::Cost;
 pub use covariates::{Covariate, Shifts};
+pub use scale::{Density, Scale};
 pub use score::{Output, Scores};
 pub use simulate::Sample;
 pub use state::State;
