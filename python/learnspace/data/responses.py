@@ -264,7 +264,8 @@ class Responses:
         """`Fingerprint.answers` of the answers to these items."""
         names = list(items)
         prints = [part.core.fingerprint(names, self._run) for part in self.patterns]
-        return np.reshape(prints, (-1, 2)).sum(axis=0, dtype=np.float64)
+        total: Floats = np.reshape(prints, (-1, 2)).sum(axis=0)
+        return total
 
     def with_weights(self, weights: ArrayLike) -> Responses:
         """The same answers with other `weights`, as for a fold or a replicate of a survey.
