@@ -125,6 +125,12 @@ def test_a_file_that_is_replaced_changes_nothing(tmp_path):
     assert model.mastery(responses) == pytest.approx(model.mastery({"a": [1, 1], "b": [1, 0]}))
 
 
+def test_a_check_of_predictions_can_be_pickled():
+    model = ls.Blim(CHAIN)
+    check = ls.predictive_fit(model.fit(model.simulate(99, 1), starts=1))
+    assert pickle.loads(pickle.dumps(check)).items.equals(check.items)
+
+
 def test_a_large_table_that_is_replaced_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(frames, "BATCH_CELLS", 16 * 10)
     model, path = ls.Blim(CHAIN), tmp_path / "answers.csv"

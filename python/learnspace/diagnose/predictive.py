@@ -41,9 +41,12 @@ class PredictiveFit:
     - `infit`: the same, weighted by variance. Both are near 1 if the model holds.
     """
 
-    def __init__(self, case: Case) -> None:
-        self._case = case
+    def __init__(self, subject: Subject, case: Case) -> None:
+        self._subject, self._case = subject, case
         self._binned = case.core.sums_by_item(case.run).reshape(len(case.items), -1, len(_SUMS))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _again, (self._subject, self._case.responses)
 
     @cached_property
     def items(self) -> pl.DataFrame:
@@ -114,7 +117,11 @@ def predictive_fit(
     """
     case = case_of(model, responses, threads)
     case.require_predictable(selection)
-    return PredictiveFit(case)
+    return PredictiveFit(model, case)
+
+
+def _again(subject: Subject, responses: Answers) -> PredictiveFit:
+    return PredictiveFit(subject, case_of(subject, responses, None))
 
 
 def check_people(
