@@ -411,6 +411,21 @@ def fit_trait(w):
     return ls.Network.item_response(w.model.items).fit(w.grouped)
 
 
+def fit_gdina(w):
+    return ls.Network.from_qmatrix(w.qmatrix, "gdina").fit(w.scripts, starts=1)
+
+
+def fit_regression(w):
+    responses = ls.Responses(w.sheet, w.model.items, covariates=["group"])
+    return ls.Network.item_response(w.model.items).fit(responses)
+
+
+def fit_two_traits(w):
+    first = np.arange(len(w.model.items)) % 2
+    traits = pl.DataFrame({"item": w.model.items, "one": first, "other": 1 - first})
+    return ls.Network.item_response(w.model.items, traits=traits).fit(w.sheet)
+
+
 TRAIT_FIT, SKILL_FIT = ("its fit", fit_trait), ("its fit", lambda w: w.network.fit(w.scripts))
 EVIDENCE = {
     "`abilities`": (lambda w: w.trait_fit.abilities(w.grouped), *TRAIT_FIT),
@@ -424,6 +439,18 @@ EVIDENCE = {
     "`m2`, skills": (lambda w: w.network_fit.m2(), *SKILL_FIT),
     "`item_fit`": (lambda w: w.trait_fit.item_fit(), *TRAIT_FIT),
     "`check_dif`": (lambda w: ls.check_dif(w.trait_fit), *TRAIT_FIT),
+    "`fit` and `wald`": (lambda w: fit_gdina(w).wald(), "its fit", fit_gdina),
+    "`fit` and `coefficients`": (
+        lambda w: fit_regression(w).coefficients(),
+        "its fit",
+        fit_regression,
+    ),
+    "`population`": (lambda w: w.trait_fit.model.population(), *TRAIT_FIT),
+    "`unseen`": (lambda w: w.trait_fit.unseen(w.grouped), *TRAIT_FIT),
+    "3PL `fit`": (lambda w: ls.Network.item_response(w.model.items, "3pl").fit(w.sheet),),
+    "GPCM `fit`": (lambda w: ls.Network.item_response(w.model.items, "gpcm").fit(w.sheet),),
+    "LCDM `fit`": (lambda w: ls.Network.from_qmatrix(w.qmatrix, "lcdm").fit(w.scripts),),
+    "Two traits `fit`": (fit_two_traits,),
     "`pvaf`": (lambda w: ls.pvaf(w.network_fit), *SKILL_FIT),
 }
 CALLS = STRUCTURES | DATA | LISTED | NETWORKS | CURRICULA | CHECKS | EVIDENCE | TRACING

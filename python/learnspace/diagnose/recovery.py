@@ -101,7 +101,7 @@ def _simulate(
         frames.append(frame if group is None else frame.with_columns(group=pl.lit(group)))
     options: dict[str, Any] = {
         "group": "group" if model.groups else None,
-        "categories": model.levels,
+        "categories": model.codebooks,
         "threads": threads,
     }
     if design is None:
@@ -137,6 +137,8 @@ def recovery_study(
     """
     truth = require_model(model.predictive if isinstance(model, Fit) else model)
     tail_of(level)
+    if not isinstance(design, Mapping | None):
+        raise ModelError(f"design must map the names of arguments to their values, got {design!r}")
     if not isinstance(sizes, Iterable) or not (
         sizes := sorted({whole("size", n, 1) for n in sizes})
     ):

@@ -9,7 +9,7 @@ import polars as pl
 from ..data.frames import Frame, labels_of, to_frame
 from ..data.names import names_of, quoted
 from ..errors import DataError, ModelError
-from ..runtime import Floats
+from ..runtime import Floats, number
 
 
 def _matrix(correlations: Frame, skills: Iterable[object] | None) -> tuple[list[str], Floats]:
@@ -56,7 +56,7 @@ def skill_graph(
     Returns:
         `parent`, `skill`, `partial_correlation` and `fill_in`.
     """
-    if not 0 <= threshold <= 1:
+    if not 0 <= number("threshold", threshold) <= 1:
         raise ModelError(f"threshold must be from 0 to 1, got {threshold!r}")
     names, matrix = _matrix(correlations, skills)
     inverse = np.linalg.inv((matrix + matrix.T) / 2)

@@ -18,7 +18,7 @@ from ..estimate.fit import Fit
 from ..models.blim import DEFAULT_LEVELS, Blim, SimpleLearning
 from ..models.network import Network
 from ..network.nodes import MAX_JOINT_SKILLS
-from ..runtime import whole
+from ..runtime import number, whole
 from ._evidence import LEVEL
 from ._neighbours import Link, direct_links, is_partial_order, moved, quick_fit, without
 from .links import check_prerequisites, suggest_prerequisites
@@ -46,7 +46,9 @@ class Search:
     converged: bool
 
 
-def _links(given: Links, structure: Structure) -> set[Link]:
+def _links(name: str, given: Links, structure: Structure) -> set[Link]:
+    if not (is_frame(given) or isinstance(given, Iterable)):
+        raise ModelError(f"{name} must be (prerequisite, item) pairs, got {given!r}")
     pairs = to_frame(given, ["prerequisite", "item"]).rows() if is_frame(given) else list(given)
     # Building a structure checks the pairs and their names.
     Structure.from_prerequisites(pairs, structure.items, learned_together=True)
@@ -115,14 +117,17 @@ def search_prerequisites(
     """
     if not isinstance(structure, Structure):
         raise ModelError(f"expected a Structure, got {type(structure).__name__}")
-    if not min_gain >= 0:
+    if number("min_gain", min_gain) < 0:
         raise ModelError(f"min_gain must be 0 or more, got {min_gain!r}")
     if qmatrix is not None and len(structure.items) > MAX_JOINT_SKILLS:
         raise TooLargeError(
             f"a search between skills takes up to {MAX_JOINT_SKILLS}, got {len(structure.items)}"
         )
+    if progress not in (None, False) and not callable(progress):
+        raise ModelError(f"progress must be a function, got {progress!r}")
     width, max_steps = whole("width", width, 1), whole("max_steps", max_steps)
-    must, never = _links(required, structure), _links(forbidden, structure)
+    must = _links("required", required, structure)
+    never = _links("forbidden", forbidden, structure)
     structure, fits = _start(structure, must, never), itertools.count(1)
 
     def model_of(structure: Structure, near: Fit[Any] | None) -> Blim | Network:
@@ -136,7 +141,7 @@ def search_prerequisites(
 
     def fit_of(structure: Structure, near: Fit[Any] | None) -> Fit[Any]:
         fit = quick_fit(model_of(structure, near), data, threads)
-        if progress:
+        if callable(progress):
             progress(next(fits))
         return fit
 
