@@ -6,19 +6,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _core
 from ..assess.assessment import Assessment, Result
 from ..data.frames import Frame, is_frame, to_frame
-from ..data.names import names_of, quoted
+from ..data.names import by_name, name_of, names_of, quoted
 from ..data.structure import Structure
 from ..errors import ModelError, TooLargeError
 from ..estimate.fit import Fit
-from ..models.blim import Blim
+from ..models.base import Model
 from ..models.network import Network
 from ..runtime import to_json
 
-type Subject = Structure | Blim | Network | Fit[Any]
+type Subject = Structure | Model | Fit[Any]
 #: A test or its result, mastery by name, or the names of what is mastered.
 type Learner = Assessment | Result | Mapping[str, float] | Iterable[str] | None
 type Marked = Frame | Iterable[tuple[str, str]]
@@ -32,10 +33,15 @@ FRINGES = {"ready to learn": "#e07b00", "recently learned": "#1a7f37"}
 
 @dataclass
 class Node:
-    label: str
+    name: str
     is_task: bool = False
     mastery: float | None = None
     fringe: str | None = None
+    title: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.title or self.name
 
     @property
     def fill(self) -> str:
@@ -58,13 +64,41 @@ class Graph:
     alternatives: set[tuple[int, int]] = field(default_factory=set)
     marked: list[tuple[int, int]] = field(default_factory=list)
 
+    @property
+    def upward(self) -> NDArray[np.intp]:
+        """The edges, but for those between items that are learned together."""
+        present = set(self.edges)
+        edges = [edge for edge in self.edges if edge[::-1] not in present]
+        return np.array(edges, dtype=np.intp).reshape(-1, 2)
+
+    def around(self, name: str) -> Graph:
+        """A node with what comes before it and after it, up to two links away."""
+        names = [node.name for node in self.nodes]
+        if name_of(name) not in names:
+            raise ModelError(f"around must be one of {quoted(names)}, got {name!r}")
+        before, after = {names.index(name_of(name))}, {names.index(name_of(name))}
+        for _ in range(2):
+            before |= {start for start, end in self.edges if end in before}
+            after |= {end for start, end in self.edges if start in after}
+        places = {old: new for new, old in enumerate(sorted(before | after))}
+
+        def kept(edges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+            return [
+                (places[one], places[other])
+                for one, other in edges
+                if one in places and other in places
+            ]
+
+        nodes = [self.nodes[at] for at in places]
+        return Graph(nodes, kept(self.edges), set(kept(self.alternatives)), kept(self.marked))
+
 
 def model_of(subject: Subject) -> Structure | Network:
     model = subject.model if isinstance(subject, Fit) else subject
-    model = model.structure if isinstance(model, Blim) else model
+    model = getattr(model, "structure", None) or model
     if not isinstance(model, Structure | Network):
         raise ModelError(
-            f"expected a Structure, a Blim, a Network or a fit, got {type(model).__name__}"
+            f"expected a Structure, a Network, a model or a fit, got {type(model).__name__}"
         )
     return model
 
@@ -132,22 +166,38 @@ def _reading(
     return dict.fromkeys(model.skills, 0.0) | dict.fromkeys(state, 1.0), *model.fringes(levels)
 
 
-def graph_of(subject: Subject, learner: Learner, marked: Marked, tasks: bool = True) -> Graph:
+def graph_of(
+    subject: Subject,
+    learner: Learner,
+    marked: Marked,
+    tasks: bool = True,
+    names: Mapping[str, str] | None = None,
+) -> Graph:
     """A structure's items or a network's variables, with what is known of a learner."""
     model = model_of(subject)
     graph = _items(model) if isinstance(model, Structure) else _variables(model, tasks)
-    index = {node.label: at for at, node in enumerate(graph.nodes)}
+    index = {node.name: at for at, node in enumerate(graph.nodes)}
+    if not isinstance(titles := by_name({} if names is None else names), Mapping):
+        raise ModelError(f"names must map items to their titles, got {names!r:.80}")
+    for node in graph.nodes:
+        node.title = None if titles.get(node.name) is None else str(titles[node.name])
     mastery, inner, outer = _reading(model, learner)
     if is_frame(marked):
         ends = ["prerequisite", "item"] if isinstance(model, Structure) else ["skill", "item"]
         marked = to_frame(marked, ends).rows()
-    pairs = [names_of(pair, "a marked link") for pair in marked]
+    pairs = (
+        [names_of(pair, "a marked link") for pair in marked]
+        if isinstance(marked, Iterable)
+        else [[]]
+    )
+    if any(len(pair) != 2 for pair in pairs):
+        raise ModelError(f"marked must hold pairs of names, got {marked!r:.80}")
     if odd := {*mastery, *(name for pair in pairs for name in pair)} - index.keys():
         raise ModelError(f"the picture has no node for {quoted(sorted(odd))}")
     graph.marked = [(index[first], index[second]) for first, second in pairs]
     for name, value in mastery.items():
         graph.nodes[index[name]].mastery = value
-    for fringe, names in zip(FRINGES, (outer, inner), strict=True):
-        for name in names:
+    for fringe, members in zip(FRINGES, (outer, inner), strict=True):
+        for name in members:
             graph.nodes[index[name]].fringe = fringe
     return graph

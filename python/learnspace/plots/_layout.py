@@ -8,14 +8,20 @@ from ..runtime import Floats
 SWEEPS = 12
 
 
-def _layers(n: int, edges: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The longest path up to each node. A root stands just below its lowest dependent."""
+def depths(n: int, edges: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The longest path up to each node."""
     layers = np.zeros(n, dtype=np.intp)
     for _ in range(n):
         before = layers.copy()
         np.maximum.at(layers, edges[:, 1], before[edges[:, 0]] + 1)
         if (layers == before).all():
             break
+    return layers
+
+
+def _layers(n: int, edges: NDArray[np.intp]) -> NDArray[np.intp]:
+    """As `depths`, but a root stands just below its lowest dependent."""
+    layers = depths(n, edges)
     lowest = np.full(n, n + 1)
     np.minimum.at(lowest, edges[:, 0], layers[edges[:, 1]])
     return np.where((layers == 0) & (lowest <= n), lowest - 1, layers)

@@ -14,13 +14,12 @@ from ..diagnose.posterior_check import PosteriorCheck
 from ..diagnose.predictive import PredictiveFit
 from ..errors import ModelError
 from ..runtime import Floats, whole
-from ._axes import axes_for, literal
+from ._axes import FAINT, ODD, PLAIN, axes_for, literal, wilson
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-_PLAIN, _ODD, _FAINT = "#1f5f99", "#c8401e", "#b5b5b5"
 #: The most names along an axis, and the most rows of a chart.
 _MOST = 40
 
@@ -103,8 +102,8 @@ def item_fit(table: pl.DataFrame, *, ax: Axes | None = None) -> Axes:
     tested = _tested(table, {"item", "z", "flagged"}, "check_items")
     shown = tested.head(_MOST)
     ax = _rows(ax, shown["item"].to_list())
-    ax.axvspan(-1.96, 1.96, color=_FAINT, alpha=0.3, linewidth=0)
-    colours = np.where(shown["flagged"], _ODD, _PLAIN)
+    ax.axvspan(-1.96, 1.96, color=FAINT, alpha=0.3, linewidth=0)
+    colours = np.where(shown["flagged"], ODD, PLAIN)
     ax.barh(range(shown.height), shown["z"], height=0.6, color=colours)
     ax.set(xlabel="z (95% of fitting items lie in the band)")
     ax.set_title(f"Item fit: {tested['flagged'].sum()} of {tested.height} flagged")
@@ -126,7 +125,7 @@ def residuals(table: pl.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.scatter(*marks, s=18, color="white", edgecolors="black")
     _name_ticks(ax.xaxis, names, 90)
     _name_ticks(ax.yaxis, names)
-    ax.set(title="Residual association", facecolor=_FAINT)
+    ax.set(title="Residual association", facecolor=FAINT)
     ax.figure.colorbar(image, ax=ax, label="z")
     return ax
 
@@ -143,8 +142,8 @@ def posterior_check(
     table = table.sort(extremity, descending=True, maintain_order=True).head(_MOST)
     name = pl.concat_str("item", "other", separator=", ", ignore_nulls=True)
     ax, places = _rows(ax, table.select(name).to_series().to_list()), range(table.height)
-    ax.hlines(places, table["lower"], table["upper"], _FAINT, linewidth=5, label="Replicated")
-    colours = np.where(table["observed"].is_between(table["lower"], table["upper"]), _PLAIN, _ODD)
+    ax.hlines(places, table["lower"], table["upper"], FAINT, linewidth=5, label="Replicated")
+    colours = np.where(table["observed"].is_between(table["lower"], table["upper"]), PLAIN, ODD)
     ax.scatter(table["observed"], places, s=20, color=colours, zorder=3, label="Observed")
     ax.set(xlabel=statistic.replace("_", " "))
     if statistic == "odds_ratio":
@@ -174,7 +173,7 @@ def prior_and_posterior(
     if not names or not set(names) <= set(places):
         raise ModelError(f"names must be among {quoted(draws.names)}, got {quoted(names)}")
     ax, columns = _rows(ax, names), [places[name] for name in names]
-    layers = (sample_prior(draws), "Prior", _FAINT, -0.17), (draws, "Posterior", _PLAIN, 0.17)
+    layers = (sample_prior(draws), "Prior", FAINT, -0.17), (draws, "Posterior", PLAIN, 0.17)
     for own, label, colour, shift in layers:
         ends = np.quantile(own.flat[:, columns], [0.025, 0.975, 0.25, 0.75], axis=0)
         rows = np.arange(len(names)) + shift
@@ -204,13 +203,10 @@ def calibration(
     else:
         raise ModelError("expected the result of predictive_fit or, without an item, design_study")
     predicted, observed, n = table.select("predicted", "observed", "n").to_numpy().T
-    prior = 1.96**2
-    middle = (n * observed + prior / 2) / (n + prior)
-    reach = 1.96 * np.sqrt(n * (observed * (1 - observed)).clip(0) + prior / 4) / (n + prior)
     ax = axes_for(ax, (4.8, 4.8))
-    ax.plot([0, 1], [0, 1], color=_FAINT, linestyle="--")
-    ax.vlines(predicted, middle - reach, middle + reach, _PLAIN)
-    ax.plot(predicted, observed, "o", color=_PLAIN, markersize=4)
+    ax.plot([0, 1], [0, 1], color=FAINT, linestyle="--")
+    ax.vlines(predicted, *wilson(observed, n), PLAIN)
+    ax.plot(predicted, observed, "o", color=PLAIN, markersize=4)
     ax.set(xlabel=f"Predicted {what}", ylabel=f"Observed {what}", aspect="equal")
     ax.set_title("Calibration" if item is None else f"Calibration of {literal(item)}")
     return ax

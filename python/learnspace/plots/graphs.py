@@ -3,7 +3,8 @@
 import os
 import textwrap
 import unicodedata
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,12 +12,10 @@ from ..data.structure import Structure
 from ..errors import ModelError
 from ..models.network import Network
 from ..models.storage import write_text
-from ._axes import axes_for, literal
+from ._axes import axes_for, legend_of_learner, literal
 from ._graph import (
     EDGE,
-    FRINGES,
     MARK,
-    SHADES,
     Graph,
     Learner,
     Marked,
@@ -36,21 +35,6 @@ LINE, MAX_LINES, FONT = 14, 3, 9.0
 DOT_LINE = 24
 
 
-def _legend(ax: Axes, graph: Graph) -> None:
-    from matplotlib.patches import Patch
-
-    handles = []
-    if any(node.mastery is not None for node in graph.nodes):
-        for label, shade in zip(("not mastered", "mastered"), SHADES, strict=True):
-            handles.append(Patch(facecolor=shade, edgecolor=EDGE, label=label))
-    for label, colour in FRINGES.items():
-        if any(node.fringe == label for node in graph.nodes):
-            handles.append(Patch(facecolor="white", edgecolor=colour, linewidth=2, label=label))
-    if handles:
-        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 2}
-        ax.legend(handles=handles, frameon=False, fontsize=8, **place)
-
-
 def _marked_style(graph: Graph, edge: tuple[int, int]) -> str:
     """A line style that both matplotlib and Graphviz know."""
     return "dashed" if edge in graph.alternatives else "solid" if edge in graph.edges else "dotted"
@@ -59,11 +43,9 @@ def _marked_style(graph: Graph, edge: tuple[int, int]) -> str:
 def _draw(
     graph: Graph, ax: Axes | None, labels: bool | None, lines: int | None = MAX_LINES
 ) -> Axes:
-    n, present = len(graph.nodes), set(graph.edges)
+    n = len(graph.nodes)
     labels = n <= MAX_LABELLED if labels is None else labels
-    # Items that are learned together point at each other, and share a layer.
-    upward = [edge for edge in graph.edges if edge[::-1] not in present]
-    places = layered(n, np.array(upward, dtype=np.intp).reshape(-1, 2))
+    places = layered(n, graph.upward)
     texts = [textwrap.wrap(node.label, LINE, max_lines=lines) or [""] for node in graph.nodes]
     longest, tallest = max(len(line) for text in texts for line in text), max(map(len, texts))
     cell = np.array([0.085 * longest + 0.3, 0.16 * tallest + 0.5] if labels else [0.14, 0.3])
@@ -106,7 +88,7 @@ def _draw(
     low, high = places.min(axis=0) - 0.5, places.max(axis=0) + 0.5
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     ax.set_axis_off()
-    _legend(ax, graph)
+    legend_of_learner(ax, graph)
     return ax
 
 
@@ -115,6 +97,8 @@ def hasse(
     learner: Learner = None,
     *,
     states: bool = False,
+    around: str | None = None,
+    names: Mapping[str, str] | None = None,
     marked: Marked = (),
     labels: bool | None = None,
     ax: Axes | None = None,
@@ -127,6 +111,8 @@ def hasse(
             Mastery fills the nodes. All but a mapping also outline the fringes.
         states: Whether to draw the states in place of the items, up to 2,000. The learner's is
             filled.
+        around: An item, of which only the neighbours within two links are drawn.
+        names: What to call some items, such as titles for their keys.
         marked: Links to show in red, as pairs or as rows of a check's table. Those that the
             structure lacks are dotted.
         labels: Whether nodes show their names. By default, up to 80 nodes.
@@ -134,10 +120,12 @@ def hasse(
     model = model_of(structure)
     if not isinstance(model, Structure):
         raise ModelError("a Hasse diagram needs a Structure or a Blim; for a Network, use network")
-    graph = graph_of(model, learner, marked)
+    graph = graph_of(model, learner, marked, names=names)
+    if around is not None:
+        graph = graph.around(around)
     if states:
-        if graph.marked:
-            raise ModelError("links can be marked between items, not between states")
+        if graph.marked or around is not None or names is not None:
+            raise ModelError("marked, around and names go with items, not with states")
         items, graph = graph.nodes, states_graph(model)
         if learner is not None:
             mastery = np.array([node.mastery or 0 for node in items])
@@ -183,10 +171,11 @@ def to_dot(
     *,
     tasks: bool = True,
     marked: Marked = (),
+    names: Mapping[str, str] | None = None,
     path: str | os.PathLike[str] | None = None,
 ) -> str:
     """The picture of `hasse` or `network` as DOT text for Graphviz, also written to any `path`."""
-    graph = graph_of(model, learner, marked, tasks)
+    graph = graph_of(model, learner, marked, tasks, names)
     lines = ["digraph {", "  rankdir=BT;", "  node [shape=box];"]
     for at, node in enumerate(graph.nodes):
         style = "filled" if node.is_task else "filled,rounded"

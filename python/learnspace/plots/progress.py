@@ -14,8 +14,7 @@ from ..data.names import names_of, quoted
 from ..errors import DataError, ModelError
 from ..models.network import Network
 from ..runtime import whole
-from ._axes import MAX_ROW_LABELS, axes_for, name_rows, rows_size, short
-from ._graph import SHADES
+from ._axes import MAX_ROW_LABELS, axes_for, name_rows, rows_size, shades, short, wilson
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,13 +38,15 @@ def course(test: Assessment, *, ax: Axes | None = None) -> Axes:
     order = np.argsort(-columns[-1], kind="stable")
     names = np.array(skills)[order].tolist()
     ax = axes_for(ax, rows_size(len(names)))
-    from matplotlib.colors import LinearSegmentedColormap
-
-    shades = LinearSegmentedColormap.from_list("mastery", SHADES)
     image = ax.imshow(
-        np.transpose(columns)[order], shades, vmin=0, vmax=1, aspect="auto", interpolation="nearest"
+        np.transpose(columns)[order],
+        shades(),
+        vmin=0,
+        vmax=1,
+        aspect="auto",
+        interpolation="nearest",
     )
-    ax.figure.colorbar(image, ax=ax, label="mastery")
+    ax.figure.colorbar(image, ax=ax, label="mastery", aspect=30)
     rows, marks = {name: at for at, name in enumerate(names)}, dict[str, list[tuple[int, int]]]()
     for step, (question, answer) in enumerate(history, 1):
         if (question, answer) not in scored:
@@ -64,8 +65,15 @@ def course(test: Assessment, *, ax: Axes | None = None) -> Axes:
             ax.plot(*np.transpose(marks[kind]), marker, color="black", ms=size, label=kind)
     if any(marks.values()):
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
-    name_rows(ax, names)
     ax.locator_params(axis="x", integer=True)
+    if len(names) <= MAX_ROW_LABELS:
+        name_rows(ax, names)
+    else:
+        # A few of many rows' names would seem to name the marks beside them.
+        ax.set(yticks=[], ylabel=f"{len(names):,} items or skills, by their last mastery")
+        if len(history) <= MAX_ROW_LABELS:
+            asked = [f"{short(one.item)}  {step}" for step, (one, _) in enumerate(history, 1)]
+            ax.set_xticks(range(len(asked) + 1), ["0", *asked], rotation=90, fontsize=8)
     ax.set_xlabel("questions answered")
     return ax
 
@@ -139,10 +147,7 @@ def learning_curves(
     for at, name in enumerate(chosen):
         own, colour = curves.filter(skill=name), f"C{at % 10}"
         x, share, n = (own[column].to_numpy() for column in ("attempt", "correct", "n"))
-        pull = 1.96**2 / n
-        half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-        lower, upper = ((share + pull / 2 + sign * half) / (1 + pull) for sign in (-1, 1))
-        ax.fill_between(x, lower, upper, color=colour, alpha=0.15, linewidth=0)
+        ax.fill_between(x, *wilson(share, n), color=colour, alpha=0.15, linewidth=0)
         handles += ax.plot(x, share, ".-", color=colour)
         if predicted:
             ax.plot(x, own["predicted"].to_numpy(), "--", color=colour)
