@@ -173,3 +173,9 @@ def test_without_matplotlib_the_error_names_the_command(monkeypatch):
     with pytest.raises(ImportError, match="pip install matplotlib"):
         plots.hasse(STRUCTURE)
     assert plots.to_dot(STRUCTURE).count("->") == 4
+
+
+def test_the_items_of_a_long_test_stand_under_each_other():
+    shown = nodes(plots.network(ls.Network.item_response([f"Item {n}" for n in range(32)])))
+    assert shown.pop("ability").get_position()[0] == 0
+    assert {(text.get_position()[0], text.get_fontsize()) for text in shown.values()} == {(1, 9)}

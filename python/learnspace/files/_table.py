@@ -49,6 +49,7 @@ class Dialect:
         codec(self.encoding)
         check_type("sheet", self.sheet, str, "a sheet's name")
         check_type("pad_rows", self.pad_rows, bool, "True or False")
+        check_type("separator", self.separator, str, "one character")
         if self.separator not in _SEPARATORS:
             raise DataError(f"separator must be one ASCII character, got {self.separator!r}")
         endings, has_text = {path.suffix.lower() for path in paths}, any(map(is_text, paths))

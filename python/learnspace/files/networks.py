@@ -12,7 +12,7 @@ from ..models.storage import write_text
 from ..network import nodes, rules
 from . import _bif, _hugin
 from ._parts import MAX_ROWS
-from .opening import FilePath, check_size, naming, path_of, read_text
+from .opening import FilePath, check_choice, check_size, naming, path_of, read_text
 
 _FORMATS = {"bif": _bif, "net": _hugin}
 _WORD = "[A-Za-z_][A-Za-z0-9_]*"
@@ -25,8 +25,9 @@ _KEYWORDS = {
 
 
 def _format(path: Path, format: str | None) -> ModuleType:
+    check_choice("format", format, _FORMATS)
     name = path.suffix.lower()[1:] if format is None else format
-    if name not in tuple(_FORMATS):
+    if name not in _FORMATS:
         raise DataError(f'{path}: expected a .bif or .net file, or format="bif" or "net"')
     return _FORMATS[name]
 

@@ -4,7 +4,7 @@ import codecs
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from io import IOBase
 from pathlib import Path
@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from ..data.frames import is_frame
+from ..data.names import quoted
 from ..errors import DataError, LearnspaceError, TooLargeError
 
 type FilePath = str | os.PathLike[str]
@@ -40,7 +41,9 @@ def paths_of(source: object) -> list[Path]:
         names = sorted(glob.glob(str(source), recursive=True)) if is_glob else [source]
         # They may be read again later, from another working directory or on another machine.
         paths = [Path(name).absolute() for name in names]
-    elif isinstance(source, Iterable) and not (is_frame(source) or isinstance(source, IOBase)):
+    elif isinstance(source, Iterable) and not (
+        is_frame(source) or isinstance(source, IOBase | Mapping)
+    ):
         paths = [path for one in source for path in paths_of(one)]
     else:
         raise DataError(
@@ -50,6 +53,12 @@ def paths_of(source: object) -> list[Path]:
     if not paths:
         raise FileNotFoundError(f"no file matches {source!r}")
     return paths
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuses an argument that is neither `None` nor one of the `choices`."""
+    if value is not None and not (isinstance(value, str) and value in choices):
+        raise DataError(f"{name} must be one of {quoted(choices, 20)}, got {value!r:.80}")
 
 
 def check_type(name: str, value: object, kind: type, expected: str) -> None:

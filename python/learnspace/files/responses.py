@@ -19,7 +19,7 @@ from ._cells import ROW
 from ._delimited import head_of
 from ._logs import LOGS, PLAIN, recognise
 from ._table import Dialect, Table, is_text
-from .opening import FilePath, check_type, naming, paths_of, read_text
+from .opening import FilePath, check_choice, check_type, naming, paths_of, read_text
 
 FORMATS = ("wide", "long", "kstio", "pks", *LOGS)
 _OF_PEOPLE = ("person", "weight", "group", "sampling_weight")
@@ -91,8 +91,7 @@ def open_answers(
     paths: list[Path], format: str | None, request: Request
 ) -> tuple[Frame, dict[str, Any]]:
     """Clean answers, and the arguments of `Responses` or, with `item`, of `Responses.from_long`."""
-    if format not in (None, *FORMATS):
-        raise DataError(f"format must be one of {quoted(FORMATS, 20)}, got {format!r}")
+    check_choice("format", format, FORMATS)
     request.dialect.check(paths)
     first, options, known = paths[0], request.options(), LOGS.get(format or "")
     if known and request.dialect.encoding is None:
@@ -131,8 +130,7 @@ def request_of(items: Iterable[object] | None, options: Mapping[str, Any]) -> Re
     given["missing"] = list(missing) if is_several else [missing]
     saved = {n: given.pop(n) for n in ("encoding", "separator", "sheet", "pad_rows") if n in given}
     dialect = Dialect(**saved, missing=tuple(map(str, given["missing"])))
-    if given.get("decimal", ".") not in (".", ","):
-        raise DataError(f'decimal must be "." or ",", got {given["decimal"]!r}')
+    check_choice("decimal", given.get("decimal"), (".", ","))
     check_type("where", given.get("where"), pl.Expr, 'like pl.col("wave") == "1"')
     check_type("codes", given.get("codes"), Mapping, "like {2: 1}")
     check_type("categories", given.get("categories"), Mapping, 'like {"essay": 3}')

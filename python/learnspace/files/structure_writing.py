@@ -13,7 +13,7 @@ from ..data.structure import Structure
 from ..errors import ModelError
 from ..models.storage import write_text
 from . import _json, _kstio, _matrix
-from .opening import FilePath, check_type, path_of
+from .opening import FilePath, check_choice, check_type, path_of
 from .structures import Kind, check_kind, read_structure
 
 #: The kinds that each format holds.
@@ -119,8 +119,7 @@ def write_structure(
     check_kind(kind)
     if not isinstance(structure, Structure):
         raise ModelError(f"structure must be a Structure, got {type(structure).__name__}")
-    if format not in (None, *_KINDS):
-        raise ModelError(f"format must be one of {quoted(_KINDS)}, got {format!r}")
+    check_choice("format", format, _KINDS)
     check_type("drop_names", drop_names, bool, "True or False")
     file, ending = path_of(path), path_of(path).suffix.lower()[1:]
     form = format or (ending if ending in _KINDS else "srbt")

@@ -20,7 +20,7 @@ type Kind = Literal["states", "basis", "relation", "clauses", "prerequisites"]
 
 def check_kind(kind: str) -> None:
     """Refuses what is no kind of description of a structure."""
-    if kind not in get_args(Kind.__value__):
+    if not isinstance(kind, str) or kind not in get_args(Kind.__value__):
         raise ModelError(f"kind must be one of {quoted(get_args(Kind.__value__))}, got {kind!r}")
 
 

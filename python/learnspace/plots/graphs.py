@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 MAX_LABELLED = 80
 LINE, MAX_LINES, FONT = 14, 3, 9.0
 DOT_LINE = 24
+#: The largest figure, in inches.
+PAGE = (14, 10)
 
 
 def _marked_style(graph: Graph, edge: tuple[int, int]) -> str:
@@ -49,8 +51,12 @@ def _draw(
     texts = [textwrap.wrap(node.label, LINE, max_lines=lines) or [""] for node in graph.nodes]
     longest, tallest = max(len(line) for text in texts for line in text), max(map(len, texts))
     cell = np.array([0.085 * longest + 0.3, 0.16 * tallest + 0.5] if labels else [0.14, 0.3])
-    span = np.ptp(places, axis=0) + 1
-    width, height = np.clip(span * cell + [0.2, 0.5], [3.4, 2], [14, 10])
+    layers, span = places[:, 1], np.ptp(places, axis=0) + 1
+    # Names in a long layer, such as a test's items, take far less room under each other.
+    turned = np.array([cell[0] + 1.5, cell[1] - 0.38])
+    if labels and (span * cell / PAGE).max() > max(1, (span[::-1] * turned / PAGE).max()):
+        places, span, cell = places[:, ::-1] * [1, -1], span[::-1], turned
+    width, height = np.clip(span * cell + [0.2, 0.5], [3.4, 2], PAGE)
     ax = axes_for(ax, (width, height))
     room = np.array(ax.bbox.size) / ax.figure.dpi
     scale = min(1.0, 1.25 * float((room / (span * cell)).min()))
@@ -69,7 +75,7 @@ def _draw(
             boxes.append(shown.get_bbox_patch())
         for (start, end), (style, colour, thickness) in styles.items():
             # A straight line past other layers, or along one, could hide behind their nodes.
-            bend = 0 if places[end, 1] - places[start, 1] == 1 else 0.25
+            bend = 0 if layers[end] - layers[start] == 1 else 0.25
             arrow = {"arrowstyle": "-|>", "color": colour, "ls": style, "lw": thickness}
             arrow |= {"patchA": boxes[start], "patchB": boxes[end], "shrinkA": 0, "shrinkB": 1}
             arrow |= {"connectionstyle": f"arc3,rad={bend}", "mutation_scale": 10 * scale}
