@@ -62,7 +62,7 @@ def _curves(model: Network, trait: str) -> tuple[Floats, Floats]:
         return np.array([posterior[item] for posterior in given])
 
     curves = [(own := chances(item)) @ np.linspace(0, 1, own.shape[1]) for item in model.items]
-    return np.array(points, dtype=float), np.array(curves)
+    return model.traits[trait], np.array(curves)
 
 
 def _draws(fit: Fit[Any], trait: str, seed: int) -> Floats:
