@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ..assess.assessment import Assessment
-from ..data.categories import categories_of
+from ..data.codebook import Codebook
 from ..data.frames import Frame, column_names, labels_of, refuse_first, to_frame
 from ..data.names import names_of, quoted
 from ..errors import DataError, ModelError
@@ -93,7 +93,7 @@ def _curves(log: Frame, columns: list[str], predicted: str | None) -> pl.DataFra
             "person": person,
             "skill": labels_of(skill),
             "order": order,
-            "correct": categories_of(correct),
+            "correct": Codebook.RIGHT_OR_WRONG.read(correct),
         }
     )
     means = [pl.mean("correct")]
