@@ -326,6 +326,7 @@ LISTED = {
     "`summary`": (lambda w: str(w.fit.summary()),),
     "`predictive`": (lambda w: type(w.fit).predictive.func(w.fit), Passes(100)),
     "`standard_errors`": (lambda w: w.fit.standard_errors(), Passes(300)),
+    "`covariance`": (lambda w: (w.fit._errors.clear(), w.fit.covariance()), Passes(300)),
     "`bootstrap`, 20": (lambda w: w.fit.bootstrap(20), Passes(2000)),
     "`goodness_of_fit`, 20": (lambda w: w.fit.goodness_of_fit(20), Passes(2000)),
     "`check_identifiability`": (lambda w: ls.check_identifiability(w.model),),

@@ -80,7 +80,7 @@ def fit(log, held_out):
 
 
 def all_links():
-    model = ls.Blim(marble(hard=False))
+    model = ls.Blim(marble(hard=False), prior="uniform")
     answers = {item: [None] for item in model.items} | {model.items[0]: [1]}
     seconds, _, memory = measured(lambda: model.mastery(answers))
     note = (

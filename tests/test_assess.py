@@ -287,7 +287,9 @@ def test_a_rule_of_one_s_own():
 def test_the_default_test_has_a_sensible_length(n, lengths):
     structure = ls.Structure.from_prerequisites([(f"t{at // 2}", f"t{at}") for at in range(1, n)])
     study = ls.design_study(
-        ls.Blim(structure), 100, instances={item: range(9) for item in structure.items}
+        ls.Blim(structure, prior="uniform"),
+        100,
+        instances={item: range(9) for item in structure.items},
     )
     assert lengths[0] <= study.learners["length"].mean() <= lengths[1]
 

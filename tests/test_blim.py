@@ -134,7 +134,7 @@ def test_simple_learning_is_its_formula():
 def test_two_thousand_items_do_not_underflow():
     structure = ls.Structure.from_prerequisites([(f"a{at}", f"b{at}") for at in range(1000)])
     frame = pl.DataFrame({item: [int(item[0] == "b")] * 9 for item in structure.items})
-    model = ls.Blim(structure, 0.01, 0.01)
+    model = ls.Blim(structure, 0.01, 0.01, "uniform")
     assert model.log_likelihood(frame) == pytest.approx(9000 * np.log((2 * 0.99 * 0.01 + 1e-4) / 3))
     assert model.mastery(frame)[:, 1] == pytest.approx(0.0099 / 0.0199)
 

@@ -129,7 +129,7 @@ def test_curricula_are_exact(reference, name, case):
     data = reference(f"curricula/{name}")
     expected, structure = data.expected[case], curriculum(data, case)
     assert structure.n_states == int(expected["n_states"])
-    test = ls.Assessment(ls.Blim(structure, expected["slip"], expected["guess"]))
+    test = ls.Assessment(ls.Blim(structure, expected["slip"], expected["guess"], "uniform"))
     assert test.mastery() == pytest.approx(
         [expected["prior_mastery"][q] for q in structure.items], abs=1e-9
     )

@@ -30,8 +30,8 @@ __all__ = ["Fit", "Test", "likelihood_ratio"]
 
 type Information = Literal["observed", "products"] | None
 
-#: The most parameters that a summary checks for identifiability.
-_MOST_CHECKED = 500
+#: A summary checks identifiability up to this product of parameters and cells, which is quick.
+_MOST_CHECKED = 100_000
 
 
 def tail_of(level: float) -> float:
@@ -411,9 +411,11 @@ class Fit[M: Estimable]:
                 self._marked(status), errors, contrasts, 0 if equals is None else equals
             )
         tail_of(level := 0.05 if level is None else level)
-        # Under a simpler rule some chances are equal, and an order would hold them so.
+        # Under a simpler rule some chances are equal, and an order would hold them so. Half an
+        # observation keeps each off the bounds, where it would seem to have no error.
+        smoothing = max(self.smoothing, 0.5)
         constraints = json.loads(self.constraints) | {"informative": False}
-        settings = (self.method, constraints, self.smoothing, self.options | {"starts": 1})
+        settings = (self.method, constraints, smoothing, self.options | {"starts": 1})
         with running(self._run[0], None) as job:
             free = Fit(self.model, self.responses, *settings, [], job)
         status, errors = free.errors()
@@ -573,7 +575,8 @@ class Fit[M: Estimable]:
 
     def summary(self) -> Summary:
         """A report that reads well in a terminal and in a notebook."""
-        is_checked = self.n_parameters <= _MOST_CHECKED
+        is_small = self.n_parameters * len(self._counts) <= _MOST_CHECKED
+        is_checked = is_small and not self.model.known_trade_offs()
         status = self._marked(self.status["status"]) if is_checked else self.status
         return summarise(self, status.with_columns(estimate=self.model.values))
 

@@ -12,6 +12,7 @@ from ..runtime import Floats
 _MOST_ROWS = 40
 _STATUS, _KIND, _ESTIMATE = pl.col("status"), pl.col("parameter"), pl.col("estimate")
 _IS_EFFECT = _KIND.str.contains(r"^(slope|strength|share)\b")
+_IS_HELD = _STATUS == "uninformative"
 _IS_SHARE = _KIND.is_in(["state", "profile", "level"])
 _ERROR_SUM = _ESTIMATE.filter(_KIND.is_in(["slip", "guess"])).sum().over("item")
 _ERROR_COUNT = _KIND.is_in(["slip", "guess"]).sum().over("item")
@@ -19,7 +20,7 @@ _ERROR_COUNT = _KIND.is_in(["slip", "guess"]).sum().over("item")
 #: What may be wrong with a parameter, the gravest first. An item is named for its gravest alone.
 _FINDINGS = {
     "Check the key and the skills of each item where more knowledge stops helping: {}.": (
-        (_STATUS == "uninformative")
+        (_IS_HELD & (_KIND.is_in(["slip", "guess"]) | _IS_HELD.all().over("item")))
         | (_IS_EFFECT & (_STATUS != "fixed") & (_ESTIMATE < 1e-3))
         | ((_ERROR_COUNT == 2) & (_ERROR_SUM > 1))
     ),
@@ -28,7 +29,7 @@ _FINDINGS = {
         (_STATUS == "unidentified") & ~_IS_SHARE
     ),
     "Parameters of {} lie on a bound, and have no standard error.": (
-        (_STATUS == "boundary") & ~_IS_SHARE
+        ((_STATUS == "boundary") | _IS_HELD) & ~_IS_SHARE
     ),
     "Few answers bear on parameters of {}.": (_STATUS == "weak") & ~_IS_SHARE,
 }

@@ -1,13 +1,14 @@
 //! From a model's own values to a maximum that is worth the name.
 //!
-//! A climb alone would stay on a saddle or a plateau, and would spend dear passes on ground that a
-//! sample of the people covers as well. So the start is first moved off those, and a large problem
-//! is first fitted to a quarter of its people. A grid of overall levels has a local maximum for each
-//! way of lying across the population, so other grids are tried where passes are cheap.
+//! A climb alone would stay on a saddle or a plateau, so the start is first moved off those. A grid
+//! of overall levels has a local maximum for each way of lying across the population, so other
+//! grids are tried where passes are cheap.
+//!
+//! Fitting a quarter of the people first was tried, and saved no passes over all of them.
 
 use rayon::prelude::*;
 
-use super::{Climb, Limits, Objective};
+use super::{Climb, Limits, Objective, Point};
 use crate::Result;
 use crate::parameters::Space;
 
@@ -16,10 +17,12 @@ const CERTAIN: f64 = 15.0;
 const LIKELY: f64 = 4.6;
 /// How far values that tell no levels apart are moved towards typical ones.
 const NUDGE: f64 = 0.3;
-/// The cycles of a pass above which a sample goes first, and other grids are not tried.
+/// The cycles of a pass above which other grids are not tried.
 const DEAR: f64 = 6e8;
-/// A sample has one in this many people, and at least this many for each parameter.
-const THINNING: usize = 4;
+/// Another grid is given up if it gains less than this many nats in its first few passes, and is
+/// still behind. The answers then hardly tell grids apart.
+const PROMISING: f64 = 10.0;
+const TRIAL_PASSES: usize = 6;
 /// The other grids: each one's stretch, and its shift in steps.
 const GRIDS: [(f64, f64); 3] = [(1.5, 0.0), (1.2, 0.5), (0.8, 0.0)];
 
@@ -90,7 +93,7 @@ fn regridded(space: &Space, values: &[f64], (stretch, shift): (f64, f64)) -> Opt
 
 impl Objective<'_> {
     /// The climb from a model's own values. One that is asked for just a few steps takes them from
-    /// there, and only a `thorough` one goes by way of others.
+    /// there, and only a `thorough` one tries other grids.
     pub(super) fn first_climb(
         &self,
         start: Vec<f64>,
@@ -102,46 +105,27 @@ impl Objective<'_> {
             return self.climb(start, limits);
         }
         let start = unstuck(self.space, start);
-        if thorough { self.ascend(start, limits) } else { self.climb(start, limits) }
-    }
-
-    /// The best climb from `start`, by way of a sample or of other grids.
-    fn ascend(&self, start: Vec<f64>, limits: Limits) -> Result<Climb> {
-        if self.data.cost() > DEAR {
-            return self.climb(self.after_sample(start, limits)?, limits);
+        let best = self.climb(start, limits)?;
+        if !(thorough && best.converged) || self.data.cost() > DEAR {
+            return Ok(best);
         }
-        let mut best = self.climb(start, limits)?;
         let rough = Limits { tol: limits.tol.max(0.1), ..limits };
+        let to_beat = best.point.objective + rough.tol;
+        let attempt = |start| -> Result<Point> {
+            let trial = self.climb(start, Limits { max_iter: TRIAL_PASSES, ..rough })?;
+            if trial.point.objective < to_beat.min(trial.trace[0] + PROMISING) {
+                return Ok(trial.point);
+            }
+            Ok(self.climb(trial.point.values, rough)?.point)
+        };
         let starts: Vec<_> = GRIDS
             .iter()
-            .filter(|_| best.converged)
             .filter_map(|&grid| regridded(self.space, &best.point.values, grid))
             .collect();
-        let others: Result<Vec<_>> =
-            starts.into_par_iter().map(|start| self.climb(start, rough)).collect();
-        let highest = others?.into_iter().map(|other| other.point);
-        if let Some(point) = highest.max_by(|a, b| a.objective.total_cmp(&b.objective))
-            && point.objective > best.point.objective + rough.tol
-        {
-            best = self.climb(point.values, limits)?;
+        let others = starts.into_par_iter().map(attempt).collect::<Result<Vec<_>>>()?;
+        match others.into_iter().max_by(|a, b| a.objective.total_cmp(&b.objective)) {
+            Some(point) if point.objective > to_beat => self.climb(point.values, limits),
+            _ => Ok(best),
         }
-        Ok(best)
-    }
-
-    /// Roughly the maximum for a sample of the people, or `start` if they are too few.
-    fn after_sample(&self, start: Vec<f64>, limits: Limits) -> Result<Vec<f64>> {
-        let n = self.space.dimension() as f64;
-        let Some(sample) = self.data.thinned(THINNING, THINNING as f64 * n)? else {
-            return Ok(start);
-        };
-        // A sample would put zeros where all the people would not, and those are slow to leave.
-        let mut pseudo_counts = self.space.cells(&start);
-        let units = self.space.unit_counts();
-        pseudo_counts.iter_mut().zip(units).for_each(|(count, unit)| *count *= 2.0 * unit);
-        crate::add_scaled(&mut pseudo_counts, 1.0 / THINNING as f64, self.pseudo_counts);
-        // The sample's own maximum is about `n` nats from that of all the people.
-        let rough = Limits { tol: limits.tol.max(n / 50.0), ..limits };
-        let objective = Objective { data: &*sample, pseudo_counts: &pseudo_counts, ..*self };
-        Ok(objective.ascend(start, rough)?.point.values)
     }
 }

@@ -192,26 +192,6 @@ impl EStep for Data {
         (0..n).map(|fold| Ok([side(fold, false)?, side(fold, true)?])).collect()
     }
 
-    fn thinned(&self, every: usize, least: f64) -> Result<Option<Box<dyn EStep>>> {
-        let n_patterns = self.cost_of_scores().map_or(0, |cost| cost.0);
-        if ((n_patterns / every) as f64) < least {
-            return Ok(None);
-        }
-        // Carrying the remainder on draws common patterns in proportion, and rare ones evenly.
-        let mut owed = 0.0;
-        let mut draw = |weight: &f64| {
-            owed += weight / every as f64;
-            let drawn = if *weight > 0.0 { f64::floor(owed) } else { 0.0 };
-            owed -= drawn;
-            drawn
-        };
-        let parts = self.parts().map(|(group, data)| {
-            (group, Arc::new(data.reweighted(data.weights().iter().map(&mut draw).collect())))
-        });
-        let sample = Self::new(&self.design, parts)?;
-        Ok(if sample.cost() < self.cost() / 2.0 { Some(Box::new(sample)) } else { None })
-    }
-
     fn cost_of_scores(&self) -> Option<(usize, f64)> {
         let Design { engine, components, .. } = &*self.design;
         Some((

@@ -52,11 +52,6 @@ pub trait EStep: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// One in `every` of the people, if that is possible and leaves at `least` so many patterns.
-    fn thinned(&self, _every: usize, _least: f64) -> Result<Option<Box<dyn EStep>>> {
-        Ok(None)
-    }
-
     /// The number of patterns and the cycles for each, if [`Self::add_scores`] is provided.
     fn cost_of_scores(&self) -> Option<(usize, f64)> {
         None
