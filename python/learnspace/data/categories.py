@@ -9,20 +9,12 @@ from numpy.typing import NDArray
 
 from ..errors import ModelError
 from .codebook import BINARY as BINARY
-from .codebook import Codebook, Codes, codebook_of
+from .codebook import Codebook, codebook_of
 from .frames import Frame, labels_of, refuse_first, to_frame, with_index
-
-
-def level_numbers(levels: Sequence[str]) -> list[int]:
-    return list(codebook_of(tuple(levels)).numbers)
 
 
 def position_of(name: str, levels: Sequence[str], value: object) -> int:
     return codebook_of(tuple(levels)).category(value, name)
-
-
-def categories_of(column: pl.Series, levels: Sequence[str] = BINARY) -> Codes:
-    return codebook_of(tuple(levels)).read(column)
 
 
 def indicators(frame: pl.DataFrame) -> NDArray[np.bool_]:
