@@ -41,7 +41,9 @@ def against_mirt(work, answers, target):
 
 def run():
     random = np.random.default_rng(1)
-    logits = random.lognormal(0.1, 0.3, 60) * (random.normal(size=(20_000, 1)) - random.normal(size=60))
+    logits = random.lognormal(0.1, 0.3, 60) * (
+        random.normal(size=(20_000, 1)) - random.normal(size=60)
+    )
     answers = pl.DataFrame((random.logistic(size=logits.shape) < logits).astype(np.int8))
     yield against_mirt("2PL, 20,000 people × 60 items", answers, 25)
     if REFERENCE.is_dir():

@@ -41,7 +41,9 @@ def test_a_slope_may_be_negative_and_is_in_the_covariates_own_units(fit):
 def test_each_person_is_scored_under_their_own_prior(fit, people):
     model, few = ls.from_json(fit.model.to_json()), people[:6]
     alone = [(model.given({"year": row["year"][0]}), row) for row in few.iter_slices(1)]
-    assert model.log_likelihood(few) == pytest.approx(sum(m.log_likelihood(row) for m, row in alone))
+    assert model.log_likelihood(few) == pytest.approx(
+        sum(m.log_likelihood(row) for m, row in alone)
+    )
     assert model.mastery(few) == pytest.approx(np.vstack([m.mastery(row) for m, row in alone]))
     probabilities = [m.score(row)["probability"].item() for m, row in alone]
     assert model.score(few)["probability"].to_list() == pytest.approx(probabilities)
@@ -58,9 +60,16 @@ def test_the_fit_is_a_maximum(fit, people):
 def test_an_adaptive_test_starts_from_the_learners_covariates(fit):
     group = {"group": 1} if fit.model.groups else {}
     test = ls.Assessment(fit.model, covariates={"year": 2010}, **group)
-    assert test.mastery() == pytest.approx(ls.Assessment(fit.model.given({"year": 2010}), **group).mastery())
-    assert test.mastery().mean() > ls.Assessment(fit.model, covariates={"year": 2030}, **group).mastery().mean()
-    assert ls.Assessment.from_json(fit.model, test.to_json()).mastery() == pytest.approx(test.mastery())
+    assert test.mastery() == pytest.approx(
+        ls.Assessment(fit.model.given({"year": 2010}), **group).mastery()
+    )
+    assert (
+        test.mastery().mean()
+        > ls.Assessment(fit.model, covariates={"year": 2030}, **group).mastery().mean()
+    )
+    assert ls.Assessment.from_json(fit.model, test.to_json()).mastery() == pytest.approx(
+        test.mastery()
+    )
     for given, message in [({}, "a number for each of"), ({"year": 1, "age": 2}, "age")]:
         with pytest.raises(ls.ModelError, match=message):
             ls.Assessment(fit.model, covariates=given, **group)
@@ -81,8 +90,13 @@ def test_the_latent_regression_matches_mirt(reference):
     persons = data.csv("persons.csv").select("x", group2=pl.col("group") - 1)
     responses = ls.Responses(answers.hstack(persons), covariates=["group2", "x"])
     fit = ls.Network.item_response(answers.columns).fit(responses)
-    assert (fit.log_likelihood, fit.n_parameters) == pytest.approx((expected["loglik_4dp"], 62), abs=0.005)
-    found = {name: fit.model.named.get(f"effect({name})")[0] / persons[name].std(0) for name in persons.columns}
+    assert (fit.log_likelihood, fit.n_parameters) == pytest.approx(
+        (expected["loglik_4dp"], 62), abs=0.005
+    )
+    found = {
+        name: fit.model.named.get(f"effect({name})")[0] / persons[name].std(0)
+        for name in persons.columns
+    }
     assert found == pytest.approx(expected["coefficients"], abs=0.001)
 
 

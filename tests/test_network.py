@@ -264,8 +264,8 @@ def test_groups_stand_on_one_scale():
         how="vertical_relaxed",
     )
     fit = start.fit(ls.Responses(both, group="grade"), starts=1, tol=1e-3)
-    means = [fit.model.posterior(group=group)["ability"] @ np.linspace(-4, 4, 41) for group in "ab"]
-    assert means == pytest.approx([0, 0.86], abs=0.06)
+    mean, sd = (fit.model.population()[column].to_numpy() for column in ("mean", "sd"))
+    assert mean / sd[0] == pytest.approx([0, 0.92], abs=0.06)
 
 
 A, X = nodes.skill("a"), nodes.task("x", rules.gate("a"))

@@ -33,11 +33,17 @@ def test_a_shared_parameter_takes_the_settings_of_all_its_nodes():
 
 def test_a_shared_parameter_answers_to_each_of_its_names():
     model = ls.Network(nodes.skill("x"), sharing("a"), sharing("b"))
-    assert model.fit(ANSWERS, starts=1, fixed={("slip", "b"): 0.3}).items["slip"].to_list() == [0.3] * 2
+    assert (
+        model.fit(ANSWERS, starts=1, fixed={("slip", "b"): 0.3}).items["slip"].to_list()
+        == [0.3] * 2
+    )
     with pytest.raises(ls.ModelError, match=r"both 0\.1 and 0\.2"):
         model.fit(ANSWERS, fixed={"slip": {"a": 0.1, "b": 0.2}})
     with pytest.raises(ls.ModelError, match=r"both 0\.1 and 0\.2"):
-        ls.Network(nodes.skill("x"), (sharing(n, values={"slip": p}, fixed=True) for n, p in [("a", 0.1), ("b", 0.2)]))
+        ls.Network(
+            nodes.skill("x"),
+            (sharing(n, values={"slip": p}, fixed=True) for n, p in [("a", 0.1), ("b", 0.2)]),
+        )
 
 
 def test_networks_bring_their_values_in_any_order():
@@ -67,6 +73,8 @@ def test_values_for_a_fixed_prior_are_used():
         ({"fixed": {"prior": 0.3}}, "has 0 parameters"),
         ({"fixed": {"slip": [0.1, 0.2]}}, "2 values"),
         ({"fixed": {"slip": "low"}}, "expected a number"),
+        ({"fixed": {"guess": 0.6, "slip": 0.5}}, "add up to 1 or more"),
+        ({"fixed": [{}]}, "fixed must list"),
         ({"fixed": 3}, "fixed must list"),
         ({"fixed": [("slip", "a", "north")]}, "in the group 'north'"),
         ({"tied": [3]}, "tied must list"),
@@ -82,7 +90,8 @@ def test_mistaken_constraints_are_named(options, message):
 def test_rows_that_a_hierarchy_rules_out_are_no_parameters():
     answers = ls.Network.from_qmatrix(QMATRIX, "dina", CHAIN).simulate(1000, seed=1)
     ordered, free = (
-        ls.Network.from_qmatrix(QMATRIX, "gdina", skills).fit(answers, starts=1) for skills in (CHAIN, None)
+        ls.Network.from_qmatrix(QMATRIX, "gdina", skills).fit(answers, starts=1)
+        for skills in (CHAIN, None)
     )
     assert ordered.n_parameters == 8 * 2 + 4 * 3 + 2
     assert ls.likelihood_ratio(ordered, free).df == 5
@@ -109,10 +118,35 @@ def test_a_gate_rules_out_rows_of_skills_and_of_options():
 def test_gdina_on_ecpe_with_the_linear_hierarchy_has_68_parameters(reference):
     answers, qmatrix = (reference("ecpe").csv(f"{name}.csv") for name in ("responses", "qmatrix"))
     linear = ls.Structure.from_prerequisites([("skill3", "skill2"), ("skill2", "skill1")])
-    assert ls.Network.from_qmatrix(qmatrix, "gdina", linear).fit(answers, starts=1).n_parameters == 68
+    assert (
+        ls.Network.from_qmatrix(qmatrix, "gdina", linear).fit(answers, starts=1).n_parameters == 68
+    )
 
 
 def test_means_on_a_tie_round_up():
     a, b = nodes.skill("a", levels=4), nodes.skill("b", levels=4)
     table = ls.Network(a, b, nodes.skill("c", rules.gate(rules.mean_of("a", "b")), 4)).table("c")
     assert [table[k, k + 1].argmax() for k in range(3)] == [1, 2, 3]
+
+
+NETWORK = ls.Network(nodes.skill("x"), sharing("a"))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: rules.dina("x", values=3), "values must be"),
+        (lambda: rules.dina("x", values={"slip": np.nan}), "the value of 'slip'"),
+        (lambda: rules.dina("x", fixed=3), "fixed must be"),
+        (lambda: rules.dina("x", weight="heavy"), "weight must be"),
+        (lambda: rules.dina("x", share=3), "share must be"),
+        (lambda: ls.Network.from_qmatrix(QMATRIX, levels=3), "levels must be"),
+        (lambda: ls.Network.item_response(["a", "a"]), "more than once"),
+        (lambda: NETWORK.posterior({"a": ["low", "high"]}), "soft evidence on 'a'"),
+        (lambda: NETWORK.posterior({"a": {0: None}}), "soft evidence on 'a'"),
+        (lambda: NETWORK.population(), "needs a model with a trait"),
+    ],
+)
+def test_mistaken_parts_of_a_network_are_named(call, message):
+    with pytest.raises(ls.LearnspaceError, match=message):
+        call()

@@ -29,7 +29,9 @@ def peer(reference, name):
 @pytest.fixture(scope="module")
 def cohorts():
     random, group = np.random.default_rng(0), np.repeat([0, 1, 2], [500, 300, 400])
-    ability = np.take([1.5, 0, 0.6], group) + np.take([1.25, 0.7, 1], group) * random.normal(size=1200)
+    ability = np.take([1.5, 0, 0.6], group) + np.take([1.25, 0.7, 1], group) * random.normal(
+        size=1200
+    )
     return answered(ability, 1.3, np.linspace(-1, 2.5, 20)), group, ability
 
 
@@ -61,6 +63,14 @@ def test_a_tiny_group_does_not_set_the_scale(cohorts):
     assert model.population().row(1)[2:] == pytest.approx((0, 1), abs=1e-3)
 
 
+def test_classes_have_the_origin_of_the_whole(cohorts):
+    answers = cohorts[0][:500]
+    fit = ls.Network.item_response(answers.columns).fit(by_group(answers, np.arange(500) // 25))
+    estimated, pooled = (model.population()["mean"] for model in (fit.model, fit.predictive))
+    assert estimated.mean() == pytest.approx(0, abs=0.005)
+    assert pooled.std() < 0.8 * estimated.std()
+
+
 @pytest.mark.parametrize("in_the_rule", [False, True])
 def test_anchors_set_the_scale(in_the_rule):
     difficulty = np.linspace(-0.5, 3.5, 24)
@@ -68,7 +78,9 @@ def test_anchors_set_the_scale(in_the_rule):
     known = {f"i{j}": {"slope": 1.2, "intercept": -1.2 * difficulty[j]} for j in range(0, 24, 3)}
     if in_the_rule:
         tasks = [
-            nodes.task(item, rules.compensatory("ability", values=known.get(item, {}), fixed=item in known))
+            nodes.task(
+                item, rules.compensatory("ability", values=known.get(item, {}), fixed=item in known)
+            )
             for item in answers.columns
         ]
         fit = ls.Network(nodes.trait("ability"), tasks).fit(answers)
@@ -87,7 +99,9 @@ def test_fixed_slopes_set_the_unit_alone(cohorts):
     held = ls.Network.item_response(answers.columns).fit(answers, fixed={"slope": 1})
     assert held.log_likelihood == pytest.approx(rasch.log_likelihood, abs=0.01)
     assert held.n_parameters == rasch.n_parameters == 21
-    assert held.model.population().row(0)[2:] == pytest.approx((0, rasch.items["slope"][7]), abs=0.01)
+    assert held.model.population().row(0)[2:] == pytest.approx(
+        (0, rasch.items["slope"][7]), abs=0.01
+    )
 
 
 def test_the_grid_is_accurate_for_a_long_test_and_an_extreme_learner():
@@ -172,14 +186,21 @@ def test_fits_match_mirt(reference, name, key):
     if "guess" in expected:
         assert fit.items["guess"].to_numpy() == pytest.approx(expected["guess"], abs=0.001)
     if name != "lsat7":
-        assert abilities(fit.model, answers[:50]) == pytest.approx(expected["scores"]["eap"], abs=0.003)
+        assert abilities(fit.model, answers[:50]) == pytest.approx(
+            expected["scores"]["eap"], abs=0.003
+        )
 
 
 def test_two_traits_match_mirt(reference):
     answers, models = peer(reference, "two_traits")
     qmatrix = reference("two_traits").csv("qmatrix.csv")
-    fit, expected = ls.Network.item_response(answers.columns, traits=qmatrix).fit(answers), models["confirmatory"]
-    assert (fit.log_likelihood, fit.n_parameters) == pytest.approx((expected["loglik_4dp"], 41), abs=0.005)
+    fit, expected = (
+        ls.Network.item_response(answers.columns, traits=qmatrix).fit(answers),
+        models["confirmatory"],
+    )
+    assert (fit.log_likelihood, fit.n_parameters) == pytest.approx(
+        (expected["loglik_4dp"], 41), abs=0.005
+    )
     assert fit.model.correlations()[0, 1] == pytest.approx(expected["correlation"], abs=0.001)
     assert fit.items["slope"].to_numpy() == pytest.approx(expected["slope"], abs=0.002)
 
@@ -188,7 +209,9 @@ def test_groups_match_mirt(reference):
     answers, models = peer(reference, "linking")
     persons, expected = reference("linking").csv("persons.csv"), models["all_equal"]
     fit = ls.Network.item_response(answers.columns).fit(by_group(answers, persons["group"]))
-    assert (fit.log_likelihood, fit.n_parameters) == pytest.approx((expected["loglik_4dp"], 62), abs=0.005)
+    assert (fit.log_likelihood, fit.n_parameters) == pytest.approx(
+        (expected["loglik_4dp"], 62), abs=0.005
+    )
     mean, sd = (fit.model.population()[column].to_numpy() for column in ("mean", "sd"))
     assert (mean - mean[0]) / sd[0] == pytest.approx(expected["group_mean"], abs=0.001)
     assert (sd / sd[0]) ** 2 == pytest.approx(expected["group_variance"], abs=0.002)
@@ -209,7 +232,9 @@ def test_a_pass_over_a_trait_matches_the_plain_sum(n_items, n_people, share):
         joint[who] *= tables[which][:, given]
     log = pl.DataFrame({"person": person, "item": np.take(items, item), "correct": answer})
     responses = ls.Responses.from_long(log, categories=levels)
-    assert model.log_likelihood(responses) == pytest.approx(np.log(joint.sum(axis=1)).sum(), rel=1e-12)
+    assert model.log_likelihood(responses) == pytest.approx(
+        np.log(joint.sum(axis=1)).sum(), rel=1e-12
+    )
     posteriors = (joint / joint.sum(axis=1, keepdims=True))[responses.people.cast(int).to_numpy()]
     assert model.posteriors(responses, "ability") == pytest.approx(posteriors, abs=1e-12)
 

@@ -72,7 +72,10 @@ def as_mapping(fixed: Fixed) -> Mapping[Any, Any]:
     if isinstance(fixed, Mapping):
         return fixed
     listed = _listed("fixed", fixed)
-    return dict.fromkeys(tuple(own) if isinstance(own, list) else own for own in listed)
+    try:
+        return dict.fromkeys(tuple(own) if isinstance(own, list) else own for own in listed)
+    except TypeError:
+        raise ModelError(f'fixed must list parameters such as "slip", got {fixed!r}') from None
 
 
 def _fixed_values(selector: object, given: Any, current: Floats) -> Floats:
@@ -101,15 +104,34 @@ def _held(model: Parameterised, fixed: Fixed) -> dict[int, float]:
         for at, value in zip(places, values.tolist(), strict=True):
             other_width, other = held.setdefault(at, (width, value))
             if other_width == width and other != value:
-                raise ModelError(f"fixed holds {name!r}, which is shared, at both {other} and {value}")
+                raise ModelError(
+                    f"fixed holds {name!r}, which is shared, at both {other} and {value}"
+                )
             held[at] = max(held[at], (width, value))
     return {at: value for at, (_, value) in held.items()}
+
+
+def _check_informative(model: Parameterised, held: Mapping[int, float]) -> None:
+    """Refuses an item whose slip and guess are both fixed, and anew, so that mastery does harm."""
+    labels = model.labels[list(held)].with_columns(
+        value=pl.Series(held.values(), dtype=pl.Float64), old=model.values[list(held)]
+    )
+    pairs = labels.filter(pl.col("parameter").is_in(["slip", "guess"])).group_by("item", "group")
+    sums = pairs.agg(pl.len(), pl.sum("value"), is_new=(pl.col("value") != pl.col("old")).any())
+    harmed = sums.filter(pl.col("len") == 2, pl.col("value") >= 1, "is_new")["item"].sort()
+    if harmed.len():
+        raise ModelError(
+            f"fixed gives {quoted(harmed)} a slip and a guess that add up to 1 or more, so a right "
+            "answer would speak against mastery; lower them or pass informative=False"
+        )
 
 
 def _range(selector: object, given: Any) -> tuple[float, float]:
     try:
         low, high = given
-        limits = np.array([-np.inf if low is None else low, np.inf if high is None else high], float)
+        limits = np.array(
+            [-np.inf if low is None else low, np.inf if high is None else high], float
+        )
     except TypeError, ValueError:
         limits = np.array([np.nan])
     if isinstance(given, str) or np.isnan(limits).any():
@@ -123,7 +145,9 @@ def resolve(
     """The constraints of one fit, as the core takes them."""
     if not isinstance(bounds, Mapping | None):
         raise ModelError(f'bounds must be a mapping such as {{"slip": (0, 0.3)}}, got {bounds!r}')
-    narrowed = [(at, value, value) for at, value in _held(model, fixed).items()]
+    if (held := _held(model, fixed)) and informative:
+        _check_informative(model, held)
+    narrowed = [(at, value, value) for at, value in held.items()]
     for parts, given in _spelled_out(bounds or {}):
         limits = _range(parts if parts[1:] else parts[0], given)
         narrowed += [(at, *limits) for at in _select(model, parts)]

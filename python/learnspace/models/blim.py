@@ -270,7 +270,9 @@ class Blim(StaticModel):
         if form == "uniform" and responses.covariates.width and structure.is_learning_space:
             form, of_prior = _prior(structure, SimpleLearning(levels=DEFAULT_LEVELS))
             given = given | of_prior
-            notes = [f"Covariates shift a level, so the prior is SimpleLearning with {DEFAULT_LEVELS}."]
+            notes = [
+                f"Covariates shift a level, so the prior is SimpleLearning with {DEFAULT_LEVELS}."
+            ]
         if form == "uniform" and ("prior" not in fixed or np.ndim(fixed["prior"])):
             form = "free"
             if _is_curriculum(structure):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -122,6 +123,8 @@ class Network(StaticModel):
 
         What is fixed stays. Where the models differ, it takes their mean.
         """
+        if odd := [model for model in models if not isinstance(model, Model)]:
+            raise ModelError(f"taking needs models, got {odd[0]!r}")
         return self.from_core(self.core.with_parameters([model.named for model in models]))
 
     @classmethod
@@ -145,6 +148,8 @@ class Network(StaticModel):
         """
         names, rows = read_skill_map(qmatrix)
         rule, levels = by_name(rule), by_name({} if levels is None else levels)
+        if not isinstance(levels, Mapping):
+            raise ModelError(f"levels must be a mapping by item, got {levels!r}")
         if odd := levels.keys() - rows.keys():
             raise ModelError(f"levels names {quoted(sorted(odd))}, which the Q-matrix lacks")
         if isinstance(rule, Mapping) and (odd := rule.keys() ^ rows.keys()):
@@ -244,7 +249,8 @@ class Network(StaticModel):
 
     def on_grid(self, points: Mapping[str, ArrayLike]) -> Network:
         """The same model with some traits on other points."""
-        points = by_name(points)
+        if not isinstance(points := by_name(points), Mapping):
+            raise ModelError(f"points must be a mapping by trait, got {points!r}")
         if odd := [name for name in points if name not in self.traits]:
             raise ModelError(f"{quoted(odd)} is not one of the traits {quoted(self.traits)}")
         moved, joints = [], list(self.fragment.joints)
@@ -271,7 +277,9 @@ class Network(StaticModel):
         With covariates, those are of people whose covariates are at their average.
         """
         if not self.traits:
-            raise ModelError("population() needs a model with a trait; for skills, use prevalence()")
+            raise ModelError(
+                "population() needs a model with a trait; for skills, use prevalence()"
+            )
         rows = []
         for group in self.groups or [None]:
             for name, grid in self.traits.items():
@@ -302,7 +310,9 @@ class Network(StaticModel):
         rows = super().coefficients()
         for node in (own for own in self.fragment.nodes if own.get("log_linear")):
             skills = [term["variable"] for term in node["terms"]]
-            if wide := [name for name in (node["name"], *skills) if len(self._all_levels[name]) > 2]:
+            if wide := [
+                name for name in (node["name"], *skills) if len(self._all_levels[name]) > 2
+            ]:
                 raise ModelError(f"the LCDM's coefficients need two levels, unlike {quoted(wide)}")
             rows += log_linear(node["name"], skills, self.named, self.values)
         return rows
@@ -316,7 +326,9 @@ class Network(StaticModel):
         if not self.traits:
             return None
         standard, better = self.from_core(self.core.standardised(constraints)), {}
-        refined = {name for own in self.fragment.joints if own.get("refine") for name in own["nodes"]}
+        refined = {
+            name for own in self.fragment.joints if own.get("refine") for name in own["nodes"]
+        }
         most = grids.most_points(len(self.traits), len(self.items))
         for name, groups, information in standard.core.demands(constraints, counts):
             grid = grids.improved(self.traits[name], groups, information, most * (name in refined))
@@ -337,8 +349,9 @@ class Network(StaticModel):
 
     def table(self, variable: str, group: object = None) -> Floats:
         """A node's probabilities, with an axis for each of its `parents` and a last for itself."""
+        variable = self._known(variable)
         at = 0 if group is None and variable in self.levels else self._group(group)
-        parents, table = self.core.conditional(self._known(variable), at)
+        parents, table = self.core.conditional(variable, at)
         return np.reshape(table, [len(self._all_levels[name]) for name in (*parents, variable)])
 
     def _outputs(self, variable: str) -> list[list[tuple[int, float]]]:
@@ -356,33 +369,35 @@ class Network(StaticModel):
         Hard evidence is a level. Soft evidence is a likelihood for each level, as a list or a
         mapping by level. `None` is no evidence.
         """
-        findings = {}
         if not isinstance(given := by_name({} if evidence is None else evidence), Mapping):
             raise DataError(f'evidence must be a mapping such as {{"x": 1}}, got {evidence!r}')
-        for name, finding in given.items():
-            levels = self._all_levels[self._known(name)]
-            likelihood = np.zeros(len(levels))
-            if finding is None or (isinstance(finding, float) and np.isnan(finding)):
-                continue
-            finding = finding.to_dict() if hasattr(finding, "iloc") else finding
-            if np.ndim(finding) == 1:
-                if len(finding) != len(levels):
-                    raise DataError(
-                        f"soft evidence on {name!r} needs a likelihood for each of "
-                        f"{quoted(levels)}, got {finding!r}"
-                    )
-                likelihood[:] = finding
-            else:
-                for level, value in (
-                    finding if isinstance(finding, Mapping) else {finding: 1}
-                ).items():
-                    codebook = codebook_of(levels, ordered=name not in self.unordered)
-                    likelihood[codebook.category(level, name)] = value
-            findings[name] = likelihood.tolist()
-        return {
-            name: np.array(found)
-            for name, found in self.core.posterior(list(findings.items()), self._group(group))
-        }
+        findings = [
+            (name, self._likelihood(name, finding))
+            for name, finding in ((self._known(name), own) for name, own in given.items())
+            if not (finding is None or (isinstance(finding, float) and np.isnan(finding)))
+        ]
+        found = self.core.posterior(findings, self._group(group))
+        return {name: np.array(chances) for name, chances in found}
+
+    def _likelihood(self, name: str, finding: Any) -> list[float]:
+        """The likelihood of each level of a variable, from hard or soft evidence."""
+        levels = self._all_levels[name]
+        finding = finding.to_dict() if hasattr(finding, "iloc") else finding
+        if isinstance(finding, list | tuple) or np.ndim(finding):
+            likelihood = list(finding)
+        else:
+            codebook = codebook_of(levels, ordered=name not in self.unordered)
+            likelihood = [0] * len(levels)
+            for level, value in (finding if isinstance(finding, Mapping) else {finding: 1}).items():
+                likelihood[codebook.category(level, name)] = value
+        if len(likelihood) != len(levels) or not all(
+            isinstance(value, Real | np.bool_) for value in likelihood
+        ):
+            raise DataError(
+                f"soft evidence on {name!r} needs a likelihood for each of {quoted(levels)}, got "
+                f"{finding!r}"
+            )
+        return [float(value) for value in likelihood]
 
     def posteriors(
         self, responses: Responses | Frame, variable: str, *, threads: int | None = None

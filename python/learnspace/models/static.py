@@ -5,7 +5,7 @@ import math
 import numbers
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, overload
@@ -22,9 +22,9 @@ from ..data.names import Labels, Vocabulary, name_of, quoted
 from ..data.numbering import labelled
 from ..data.responses import Responses
 from ..data.wide import Part
-from ..errors import ModelError, DataError, TooLargeError
+from ..errors import DataError, ModelError, TooLargeError
 from ..estimate.coefficients import Coefficient, slopes, standardised
-from ..runtime import to_json, Floats, Run, run, whole
+from ..runtime import Floats, Run, run, to_json, whole
 from .base import Data, Model
 
 #: Places among the core's marginals, and their weights.
@@ -147,7 +147,9 @@ class StaticModel(Model):
         if not isinstance(covariates, Mapping) or not all(
             isinstance(value, numbers.Real) for value in covariates.values()
         ):
-            raise ModelError(f'covariates must be a mapping such as {{"x": 1.5}}, got {covariates!r}')
+            raise ModelError(
+                f'covariates must be a mapping such as {{"x": 1.5}}, got {covariates!r}'
+            )
         named = {name_of(name): float(value) for name, value in covariates.items()}
         return self.from_core(self.core.given(named))
 

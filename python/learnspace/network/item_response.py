@@ -19,7 +19,9 @@ def _loadings(items: list[str], qmatrix: Frame) -> tuple[list[str], dict[str, tu
     """The traits, and those of each item."""
     traits, rows = read_skill_map(qmatrix)
     if odd := rows.keys() ^ set(items):
-        raise ModelError(f"traits must name exactly the items, and differs in {quoted(sorted(odd))}")
+        raise ModelError(
+            f"traits must name exactly the items, and differs in {quoted(sorted(odd))}"
+        )
     if several := [item for item, own in rows.items() if len(own) > 1]:
         raise ModelError(f"traits has several rows for {quoted(several)}; give each item one")
     if unused := [name for name in traits if all(name not in own[0] for own in rows.values())]:
@@ -40,6 +42,10 @@ def item_response_parts(
     if model != "3pl" and guess_prior is not rules.GUESS_PRIOR:
         raise ModelError(f'guess_prior is for the model "3pl", not for {model!r}')
     names = names_of(items)
+    if repeated := [name for name, n in Counter(names).items() if n > 1]:
+        raise ModelError(f"items has {quoted(repeated)} more than once")
+    if not names:
+        raise ModelError("items is empty; an item response model needs at least one")
     levels = items.values() if isinstance(items, Mapping) else [2] * len(names)
     traits, loadings = (
         (["ability"], dict.fromkeys(names, ("ability",)))
@@ -61,5 +67,7 @@ def item_response_parts(
         return rules.compensatory(*own, values=dict.fromkeys(slopes, 1.0), fixed=slopes)
 
     sizes = Counter(name for own in loadings.values() for name in own)
-    tasks = (nodes.task(item, rule(loadings[item]), own) for item, own in zip(names, levels, strict=True))
+    tasks = (
+        nodes.task(item, rule(loadings[item]), own) for item, own in zip(names, levels, strict=True)
+    )
     return [nodes.traits({name: sizes[name] for name in traits}, points), *tasks]

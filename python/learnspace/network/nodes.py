@@ -92,7 +92,9 @@ def on_grid(node: dict[str, Any], points: ArrayLike) -> dict[str, Any]:
     try:
         grid = np.array(points, dtype=float).reshape(-1)
     except TypeError, ValueError:
-        raise ModelError(f"the points of {node['name']!r} must be numbers, got {points!r}") from None
+        grid = np.array([np.nan])
+    if not np.isfinite(grid).all():
+        raise ModelError(f"the points of {node['name']!r} must be numbers, got {points!r}")
     return node | {"levels": grids.level_names(grid), "scores": grid.tolist()}
 
 
@@ -128,7 +130,8 @@ def traits(names: Iterable[str] | Mapping[str, int], points: int | None = None) 
     listed = names_of(names, "traits")
     if not listed:
         raise ModelError("traits needs at least one name")
-    sizes = list(names.values()) if isinstance(names, Mapping) else [0] * len(listed)
+    given = names.values() if isinstance(names, Mapping) else [0] * len(listed)
+    sizes = [whole("a trait's number of items", size) for size in given]
     most = grids.most_points(len(listed), sum(sizes))
     chosen = (
         grids.for_test(size, most) if points is None else grids.standard(_points(points))

@@ -12,13 +12,16 @@ Every rule with parameters also takes:
 - `share_slopes`: the same for slopes alone.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..data.names import names_of
 from ..errors import ModelError
 
 #: The mean and the spread of the logit of the chance of guessing right, before any data.
@@ -103,24 +106,27 @@ class Rule:
 def _rule(form: Any, terms: Iterable[Term], options: Options) -> Rule:
     if odd := options.keys() - Options.__annotations__:
         raise ModelError(f"a rule takes no {sorted(odd)}; give values as in values={{'slip': 0.1}}")
-    fixed = options.get("fixed", False)
-    kinds = (
-        ["*"]
-        if fixed is True
-        else []
-        if fixed is False
-        else [fixed]
-        if isinstance(fixed, str)
-        else sorted(fixed)
-    )
-    values = dict(options.get("values", {}))
+    fixed, values = options.get("fixed", False), options.get("values", {})
+    if isinstance(fixed, bool | np.bool_):
+        kinds = ["*"] if fixed else []
+    else:
+        kinds = sorted(names_of([fixed] if isinstance(fixed, str) else fixed, "fixed"))
+    if not isinstance(values, Mapping):
+        raise ModelError(f"values must be a mapping such as {{'slip': 0.1}}, got {values!r}")
+    numbers = {f"the value of {kind!r}": value for kind, value in values.items()}
+    for name, value in (numbers | {"weight": options.get("weight", 0)}).items():
+        if not (isinstance(value, Real) and math.isfinite(value)):
+            raise ModelError(f"{name} must be a number, got {value!r}")
+    for name in ("share", "share_slopes"):
+        if not isinstance(options.get(name), str | None):
+            raise ModelError(f"{name} must be a name, got {options.get(name)!r}")
     return Rule(
         {
             **options,
             "form": form,
             "terms": [_spec(term) for term in terms],
             "fixed": kinds,
-            "values": values,
+            "values": dict(values),
         }
     )
 

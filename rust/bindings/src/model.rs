@@ -127,7 +127,8 @@ impl Model {
 
     /// This model with the values that `sources` hold under its parameters' names.
     fn with_parameters(&self, sources: Vec<PyRef<Parameters>>) -> PyResult<Self> {
-        let (design, sources): (_, Vec<_>) = (self.0.design(), sources.iter().map(|own| &own.0).collect());
+        let (design, sources): (_, Vec<_>) =
+            (self.0.design(), sources.iter().map(|own| &own.0).collect());
         let values = design.space.adopt(self.0.values(), design.groups(), &sources);
         Self::of(core::Model::with_values(design.clone(), values)).raise()
     }
@@ -166,7 +167,11 @@ impl Model {
     }
 
     /// The model, without covariates, of a learner who has these.
-    fn given(&self, py: Python<'_>, covariates: std::collections::BTreeMap<String, f64>) -> PyResult<Self> {
+    fn given(
+        &self,
+        py: Python<'_>,
+        covariates: std::collections::BTreeMap<String, f64>,
+    ) -> PyResult<Self> {
         job(py, |_| Self::of(self.0.given(&covariates)?.with_covariates(Vec::new())))
     }
 

@@ -66,7 +66,8 @@ pub fn identifiability(
     let mut constraints = Constraints { informative: false, ..constraints.clone() };
     // Whether an effect is identified depends on the covariates, which simulated people lack.
     let free = |at: &&usize| constraints.bounds.iter().all(|bound| bound.0 != **at);
-    let held: Vec<_> = design.shifts.effects.iter().filter(free).map(|&at| (at, 0.0, 0.0)).collect();
+    let held: Vec<_> =
+        design.shifts.effects.iter().filter(free).map(|&at| (at, 0.0, 0.0)).collect();
     constraints.bounds.extend(held);
     let reduced = design.space.constrain(&constraints)?;
     let (space, n_parameters) = (&reduced.space, reduced.space.dimension());

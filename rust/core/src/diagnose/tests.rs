@@ -16,8 +16,11 @@ use crate::structure::Structure;
 fn the_samplers_gradient_matches_differences() {
     let names = Names::new(["a", "b", "c"].map(String::from).to_vec()).unwrap();
     let structure = Arc::new(Structure::from_prerequisites(names, &[(0, 1)], false).unwrap());
-    let constraints =
-        Constraints { bounds: vec![(1, 0.05, 0.3)], ties: vec![vec![2, 4]], ..Constraints::default() };
+    let constraints = Constraints {
+        bounds: vec![(1, 0.05, 0.3)],
+        ties: vec![vec![2, 4]],
+        ..Constraints::default()
+    };
     let control = &Control::default();
     let learning = |levels| PriorForm::SimpleLearning { levels };
     for prior in [PriorForm::Free, learning(1), learning(3)] {

@@ -132,7 +132,8 @@ impl EStep for Data {
         let (design, mut counts, mut log_likelihood) = (&self.design, vec![0.0; cells.len()], 0.0);
         for (group, data, bound) in &self.parts {
             if design.is_shifted(data) {
-                log_likelihood += design.expect_shifted(cells, (data, *group), &mut counts, control)?;
+                log_likelihood +=
+                    design.expect_shifted(cells, (data, *group), &mut counts, control)?;
                 continue;
             }
             let factors = design.factors(cells, data);
@@ -218,9 +219,13 @@ impl EStep for Data {
                 if design.is_shifted(data) {
                     for (at, &pattern) in patterns.iter().enumerate() {
                         let root = data.weights()[pattern as usize].max(step).sqrt();
-                        design.count_person((cells, &factors), (data, group, pattern as usize), |cell, count| {
-                            sensitivities.add(cell, root * count, &mut scores[at * n..])
-                        });
+                        design.count_person(
+                            (cells, &factors),
+                            (data, group, pattern as usize),
+                            |cell, count| {
+                                sensitivities.add(cell, root * count, &mut scores[at * n..])
+                            },
+                        );
                     }
                     return control.check();
                 }

@@ -68,9 +68,12 @@ impl Problem {
         // A small problem can afford digits that mean nothing statistically. Where a pass takes
         // seconds, one nat among hundreds of parameters is not worth minutes.
         let cost = self.data.cost();
-        // Nor is it among the thousands of parameters of a bank, whose passes are cheap.
-        let of_bank = if self.reduced.space.has_traits() { self.start.len() as f64 / 3e4 } else { 0.0 };
-        let tol = options.tol.unwrap_or((1e-11 * cost + (cost / 1.5e9).max(of_bank).powi(2)).clamp(1e-7, 1.0));
+        let usual = (1e-11 * cost + (cost / 1.5e9).powi(2)).clamp(1e-7, 1.0);
+        // In a bank, items with a few answers creep towards infinite slopes for hundreds of passes.
+        // That gains a few nats among tens of thousands of parameters.
+        let size = if self.reduced.space.has_traits() { self.start.len() as f64 } else { 0.0 };
+        let of_bank = (size / 3e4).powi(2) * (1.0 + size / 3e3);
+        let tol = options.tol.unwrap_or(usual.max(of_bank.min(3e-4 * size)));
         if !(0.0..f64::INFINITY).contains(&tol) {
             fail!(Model, "tol is {tol}; expected a gain in log-likelihood, 0 or more");
         }
@@ -82,7 +85,11 @@ impl Problem {
         let (limits, objective, space) =
             (self.limits(options)?, self.objective(control), &self.reduced.space);
         let affordable = ((BUDGET / (200.0 * self.cost())) as usize).clamp(1, MAX_DEFAULT_STARTS);
-        let most = options.starts.unwrap_or(if options.accelerate && !space.has_one_maximum() { affordable } else { 1 });
+        let most = options.starts.unwrap_or(if options.accelerate && !space.has_one_maximum() {
+            affordable
+        } else {
+            1
+        });
         if !(1..=MAX_STARTS).contains(&most) {
             fail!(Model, "starts must be from 1 to {MAX_STARTS}, got {most}");
         }

@@ -87,7 +87,13 @@ pub fn count_states(structure: &Arc<Structure>) -> Result<BigUint> {
 impl Blim {
     /// A BLIM of right and wrong answers, without groups.
     pub fn new(structure: Arc<Structure>, prior: PriorForm) -> Self {
-        Self { structure, prior, dont_know: false, groups: Names::default(), covariates: Vec::new() }
+        Self {
+            structure,
+            prior,
+            dont_know: false,
+            groups: Names::default(),
+            covariates: Vec::new(),
+        }
     }
 
     fn levels(&self) -> usize {

@@ -46,7 +46,12 @@ impl Carrier {
         (cells[self.1 + 1] / cells[self.1]).ln() / CARRIED
     }
 
-    fn count(self, cells: &[f64], [gradient, information]: [f64; 2], visit: &mut impl FnMut(usize, f64)) {
+    fn count(
+        self,
+        cells: &[f64],
+        [gradient, information]: [f64; 2],
+        visit: &mut impl FnMut(usize, f64),
+    ) {
         let (pull, weight) = (gradient / CARRIED, information / (CARRIED * CARRIED));
         visit(self.1, weight / cells[self.1 + 1] - pull);
         visit(self.1 + 1, weight / cells[self.1] + pull);
@@ -141,8 +146,12 @@ impl Design {
         };
         let mut known = BTreeMap::<String, Vec<usize>>::new();
         let mut effects_on = |space: &mut Space, owner: &str| -> Vec<usize> {
-            let add = |own: &Covariate| space.effect(Label::new(&format!("effect({})", own.name), owner));
-            known.entry(owner.into()).or_insert_with(|| covariates.iter().map(add).collect()).clone()
+            let add =
+                |own: &Covariate| space.effect(Label::new(&format!("effect({})", own.name), owner));
+            known
+                .entry(owner.into())
+                .or_insert_with(|| covariates.iter().map(add).collect())
+                .clone()
         };
         let (space, shifts) = (&mut self.space, &mut self.shifts);
         shifts.populations = vec![Vec::new(); self.priors.len()];
@@ -182,8 +191,14 @@ impl Design {
     }
 
     /// The prior of a person in `group` with these `covariates`, and inference under it.
-    pub(crate) fn personal(&self, cells: &[f64], group: usize, covariates: &[f64]) -> (Vec<f64>, Mixture) {
-        let (mut values, standard) = (cells[self.priors[group].clone()].to_vec(), self.standard(covariates));
+    pub(crate) fn personal(
+        &self,
+        cells: &[f64],
+        group: usize,
+        covariates: &[f64],
+    ) -> (Vec<f64>, Mixture) {
+        let (mut values, standard) =
+            (cells[self.priors[group].clone()].to_vec(), self.standard(covariates));
         for population in &self.shifts.populations[group] {
             let chances = population.normal.probabilities(&population.own(cells, &standard));
             values[population.cells.clone()].copy_from_slice(&chances);
@@ -191,7 +206,8 @@ impl Design {
         if self.components > 1 {
             tilt(&mut values[..self.components], shift(&self.shifts.on_levels, cells, &standard));
         }
-        let mixture = Mixture::new(&self.engine, Prior { values: &values, components: self.components });
+        let mixture =
+            Mixture::new(&self.engine, Prior { values: &values, components: self.components });
         (values, mixture)
     }
 
@@ -209,20 +225,27 @@ impl Design {
         // All carriers move at once, so each must move less than it would alone.
         let caution = 1.0 + standard.len() as f64 / 2.0;
         let slope = |slopes: &[f64], prior: &[f64], posterior: &[f64]| {
-            let information: f64 = prior.iter().zip(slopes).map(|(p, slope)| p * slope * slope).sum();
+            let information: f64 =
+                prior.iter().zip(slopes).map(|(p, slope)| p * slope * slope).sum();
             (dot(posterior, slopes), caution * information)
         };
         for population in &self.shifts.populations[group] {
             let (own, span) = (population.own(cells, &standard), population.cells.clone());
             let chances = &prior[span.clone()];
             for (at, argument) in population.arguments.iter().enumerate() {
-                let slopes = population.normal.log_slopes(&own, chances, |of| f64::from(u8::from(of == at)));
-                let (gradient, information) = slope(&slopes, chances, &posterior.cells[span.clone()]);
+                let slopes =
+                    population.normal.log_slopes(&own, chances, |of| f64::from(u8::from(of == at)));
+                let (gradient, information) =
+                    slope(&slopes, chances, &posterior.cells[span.clone()]);
                 let information = information * population.effects.len() as f64;
                 argument.count(cells, [gradient, information], &mut visit);
                 let effects = population.effects.get(at / 2).filter(|_| at % 2 == 0);
                 for (effect, value) in effects.into_iter().flatten().zip(&standard) {
-                    effect.count(cells, [gradient * value, information * value * value], &mut visit);
+                    effect.count(
+                        cells,
+                        [gradient * value, information * value * value],
+                        &mut visit,
+                    );
                 }
             }
             posterior.cells[span].fill(0.0);
@@ -238,7 +261,8 @@ impl Design {
             }
             // The weights' gradient is that of the posterior less the person's prior. Any multiple
             // of the weights themselves may be added, and this one leaves no count negative.
-            let multiple = own.iter().zip(usual).map(|(own, usual)| own / usual).fold(1.0, f64::max);
+            let multiple =
+                own.iter().zip(usual).map(|(own, usual)| own / usual).fold(1.0, f64::max);
             for (level, count) in posterior.cells[..n].iter_mut().enumerate() {
                 *count += (multiple * usual[level] - own[level]).max(0.0);
             }
@@ -249,7 +273,12 @@ impl Design {
         for answer in &answers {
             let item = answer.item as usize;
             let classes = &posterior.marginals[self.engine.probes().classes(item)];
-            self.for_each_count(item, &data.tallies(item)[answer.symbol as usize], classes, &mut visit);
+            self.for_each_count(
+                item,
+                &data.tallies(item)[answer.symbol as usize],
+                classes,
+                &mut visit,
+            );
         }
         Some(posterior.log_evidence)
     }
@@ -263,7 +292,8 @@ impl Design {
         counts: &mut [f64],
         control: &Control,
     ) -> Result<f64> {
-        let ((factors, constants), patterns) = (self.factors(cells, data), data.weighted_patterns());
+        let ((factors, constants), patterns) =
+            (self.factors(cells, data), data.weighted_patterns());
         let starts = crate::starts((0..self.items.len()).map(|item| data.tallies(item).len() - 1));
         let count = |patterns: &[u32]| -> Result<(f64, Vec<f64>)> {
             let (mut log_likelihood, mut counts) = (0.0, vec![0.0; cells.len()]);
@@ -281,7 +311,9 @@ impl Design {
             Ok((log_likelihood, counts))
         };
         let mut log_likelihood = 0.0;
-        for part in patterns.par_chunks(patterns.len().div_ceil(8).max(64)).map(count).collect::<Vec<_>>() {
+        for part in
+            patterns.par_chunks(patterns.len().div_ceil(8).max(64)).map(count).collect::<Vec<_>>()
+        {
             let (own, part) = part?;
             log_likelihood += own;
             add_scaled(counts, 1.0, &part);
@@ -298,7 +330,8 @@ impl Model {
             Spec::Blim(blim) => blim.covariates = covariates,
             Spec::Network(network) => network.covariates = covariates,
         }
-        let (design, named) = (Design::new(spec)?, self.design.space.named(&self.values, self.design.groups()));
+        let (design, named) =
+            (Design::new(spec)?, self.design.space.named(&self.values, self.design.groups()));
         let values = design.space.adopt(&design.initial, design.groups(), &[&named]);
         Self::with_values(design, values)
     }
@@ -311,7 +344,8 @@ impl Model {
             for (at, effects) in population.effects.iter().enumerate() {
                 let mean = population.arguments[2 * at].0;
                 let (low, high) = parameters[mean].bounds;
-                values[mean] = (self.values[mean] + shift(effects, &self.cells, &standard)).clamp(low, high);
+                values[mean] =
+                    (self.values[mean] + shift(effects, &self.cells, &standard)).clamp(low, high);
             }
         }
         if !design.shifts.on_levels.is_empty() {
@@ -327,13 +361,16 @@ impl Model {
     pub fn given(&self, covariates: &BTreeMap<String, f64>) -> Result<Self> {
         let known = self.design.covariates();
         let names = crate::error::some_names(known.iter().map(|own| &own.name));
-        if let Some(odd) = covariates.keys().find(|&name| known.iter().all(|own| own.name != *name)) {
+        if let Some(odd) = covariates.keys().find(|&name| known.iter().all(|own| own.name != *name))
+        {
             let names = if known.is_empty() { "no covariates" } else { names.as_str() };
             fail!(Model, "covariates has {odd:?}, but this model has {names}");
         }
         let value = |own: &Covariate| {
             let value = covariates.get(&own.name).copied().filter(|value| value.is_finite());
-            value.ok_or_else(|| Error::Model(format!("covariates needs a number for each of {names}")))
+            value.ok_or_else(|| {
+                Error::Model(format!("covariates needs a number for each of {names}"))
+            })
         };
         let model = self.shifted(&known.iter().map(value).collect::<Result<Vec<_>>>()?)?;
         model.fingerprint.get_or_init(|| self.fingerprint().into());

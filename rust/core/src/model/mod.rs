@@ -15,8 +15,8 @@ mod score;
 mod simulate;
 mod state;
 pub mod store;
-mod traits;
 pub mod tracing;
+mod traits;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -241,7 +241,8 @@ impl Design {
             let (item, category) = (answer.item as usize, answer.symbol as usize - 1);
             let (table, categories) = (&cells[self.table(item)], self.items[item].categories);
             if category < categories.min(tally.len()) && table.len() > 8 * categories {
-                return factors.set_chances(answer, table.chunks_exact(categories).map(|row| row[category]));
+                return factors
+                    .set_chances(answer, table.chunks_exact(categories).map(|row| row[category]));
             }
             factors
                 .set(answer, |class| self.log_likelihood(cells, answer.item as usize, class, tally))

@@ -65,7 +65,8 @@ impl Model {
         };
         if self.design.is_shifted(data) {
             for (at, &pattern) in patterns.iter().enumerate() {
-                let own = self.design.personal(&self.cells, group, data.covariates(pattern as usize)).1;
+                let own =
+                    self.design.personal(&self.cells, group, data.covariates(pattern as usize)).1;
                 own.infer(&people[at..=at], factors, want, &mut |_, posterior| sink(at, posterior));
             }
         } else {

@@ -31,7 +31,8 @@ impl Model {
             let variable = design.variable_names.find(name)?;
             let grid = design.variables[variable].grid.as_ref()?;
             let mut sums = vec![0.0; grid.len() - 1];
-            for item in (0..design.items.len()).filter(|&at| design.items[at].parents == [variable]) {
+            for item in (0..design.items.len()).filter(|&at| design.items[at].parents == [variable])
+            {
                 let share = counts.get(design.table(item))?.iter().sum::<f64>() / n_people;
                 // Information is four times the squared speed of the roots of the chances.
                 let rows = self.table(item).zip(self.table(item).skip(1));
@@ -40,7 +41,11 @@ impl Model {
                     *sum += share * 8.0 * (1.0 - overlap) / (points[1] - points[0]).powi(2);
                 }
             }
-            Some(Demand { name: name.into(), groups, information: sums.into_iter().fold(0.0, f64::max) })
+            Some(Demand {
+                name: name.into(),
+                groups,
+                information: sums.into_iter().fold(0.0, f64::max),
+            })
         };
         design.space.extents(&self.values, &constraints.sizes).filter_map(demand).collect()
     }

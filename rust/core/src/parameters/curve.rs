@@ -211,7 +211,9 @@ impl Curve {
     pub(super) fn write(&self, values: &[f64], cells: &mut [f64]) {
         let own = self.own(values);
         match (self.line(), &self.shape) {
-            (Some(features), _) => line::write([own[0], own[1]], features, &mut cells[self.cells()]),
+            (Some(features), _) => {
+                line::write([own[0], own[1]], features, &mut cells[self.cells()])
+            }
             (_, Shape::Normal(normal)) => {
                 cells[self.cells()].copy_from_slice(&normal.probabilities(&own));
             }
@@ -238,7 +240,8 @@ impl Curve {
             let places = || (0..2).filter_map(|argument| Some((argument, place(argument)?)));
             for (one, at) in places() {
                 sum.gradient[at] += found.gradient[one];
-                places().for_each(|(two, to)| sum.information[at * n + to] += found.moments[one + two]);
+                places()
+                    .for_each(|(two, to)| sum.information[at * n + to] += found.moments[one + two]);
             }
             return;
         }

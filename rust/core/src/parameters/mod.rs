@@ -9,10 +9,10 @@ mod constraints;
 mod curve;
 pub mod effects;
 mod isotonic;
-pub mod pooling;
 mod logistic;
 mod named;
 mod normal;
+pub mod pooling;
 mod scale;
 mod scoring;
 mod sensitivities;
@@ -177,6 +177,8 @@ pub struct Space {
     /// Further names of parameters that are shared.
     aliases: Vec<(Label, usize)>,
     scales: Vec<Scale>,
+    /// Cells that no answer can reach.
+    ruled_out: Vec<Range<usize>>,
     uses: OnceLock<scoring::Uses>,
 }
 
@@ -245,6 +247,11 @@ impl Space {
     /// Makes a cell a constant.
     pub fn set(&mut self, cell: usize, value: f64) {
         self.constants[cell] = value;
+    }
+
+    /// Says that no answer can reach some cells, so that they take no pseudo-counts either.
+    pub fn rule_out(&mut self, cells: Range<usize>) {
+        self.ruled_out.push(cells);
     }
 
     /// Puts some cells on a curve.
@@ -412,9 +419,12 @@ impl Space {
             .iter()
             .filter(|(_, chance)| is_free(chance.rate))
             .for_each(|&(cell, _)| marks[cell] = 1.0);
-        for curve in self.curves.iter().filter(|curve| curve.arguments().iter().copied().any(is_free)) {
+        for curve in
+            self.curves.iter().filter(|curve| curve.arguments().iter().copied().any(is_free))
+        {
             marks[curve.cells()].fill(1.0);
         }
+        self.ruled_out.iter().for_each(|cells| marks[cells.clone()].fill(0.0));
         marks
     }
 
@@ -422,7 +432,8 @@ impl Space {
     /// that a coefficient gets as many as a rate, however many rows it is in.
     pub fn unit_counts(&self) -> Vec<f64> {
         let mut counts = self.estimated_cells();
-        let rows = |curves: &Vec<usize>| curves.iter().map(|&at| self.curves[at].smoothed_rows()).sum();
+        let rows =
+            |curves: &Vec<usize>| curves.iter().map(|&at| self.curves[at].smoothed_rows()).sum();
         let rows: Vec<usize> = self.uses().curves.iter().map(rows).collect();
         for curve in &self.curves {
             let share: f64 = curve.arguments().iter().map(|&at| 1.0 / rows[at] as f64).sum();

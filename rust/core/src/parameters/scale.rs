@@ -11,6 +11,8 @@ use super::{Constraints, Label, Normal, Space};
 
 /// A group of fewer people says too little to set the scale, unless no group is much larger.
 const FEW_PEOPLE: f64 = 20.0;
+/// Among groups as small as classes, which is the least able is mostly chance.
+const MANY_PEOPLE: f64 = 50.0;
 
 /// The parameters that change with the origin and the unit of one trait.
 #[derive(Debug, Clone, Default)]
@@ -44,6 +46,21 @@ impl Scale {
         groups
     }
 
+    /// The mean of the least able group of many people, or else that of everyone.
+    fn origin(&self, values: &[f64], sizes: &[f64]) -> f64 {
+        let groups = self
+            .means
+            .iter()
+            .map(|&at| values[at])
+            .zip(sizes.iter().chain(std::iter::repeat(&1.0)));
+        let lowest = groups.clone().filter(|group| *group.1 >= MANY_PEOPLE).map(|group| group.0);
+        lowest.reduce(f64::min).unwrap_or_else(|| {
+            let (sum, n) =
+                groups.fold((0.0, 0.0), |(sum, n), (mean, size)| (sum + mean * size, n + size));
+            sum / n
+        })
+    }
+
     /// Whether curves set the origin, and whether they set the unit, given what is `fixed` where.
     fn anchored(&self, fixed: impl Fn(usize) -> Option<f64>) -> [bool; 2] {
         let sloped = || self.lines.iter().filter(|line| fixed(line.0) != Some(0.0));
@@ -61,7 +78,8 @@ impl Scale {
     fn rewrite(&self, values: &mut [f64], origin: f64, unit: f64) {
         let old = values.to_vec();
         for &(slope, intercept) in &self.lines {
-            (values[slope], values[intercept]) = (old[slope] * unit, old[intercept] + old[slope] * origin);
+            (values[slope], values[intercept]) =
+                (old[slope] * unit, old[intercept] + old[slope] * origin);
         }
         self.means.iter().for_each(|&at| values[at] = (old[at] - origin) / unit);
         self.sds.iter().chain(&self.effects).for_each(|&at| values[at] = old[at] / unit);
@@ -108,15 +126,17 @@ impl Space {
         for &(at, low, _) in constraints.bounds.iter().filter(|bound| bound.1 == bound.2) {
             fixed.get_mut(at).into_iter().for_each(|fixed| *fixed = Some(low));
         }
-        for tie in constraints.ties.iter().filter(|tie| tie.iter().all(|&at| at < self.parameters.len())) {
+        for tie in
+            constraints.ties.iter().filter(|tie| tie.iter().all(|&at| at < self.parameters.len()))
+        {
             let value = tie.iter().find_map(|&at| fixed[at]);
             tie.iter().for_each(|&at| fixed[at] = value);
         }
         fixed
     }
 
-    /// Adds to `constraints` what the traits' scales still need: the lowest mean and the standard
-    /// deviation nearest to 1 stay at their `values`. Parameters that are `idle` set nothing.
+    /// Adds to `constraints` what the traits' scales still need: the mean nearest to 0 and the
+    /// standard deviation nearest to 1 stay at their `values`. Parameters that are `idle` set nothing.
     pub fn hold_scales(&self, constraints: &mut Constraints, values: &[f64], idle: &[usize]) {
         if self.scales.is_empty() {
             return;
@@ -124,9 +144,10 @@ impl Space {
         let mut fixed = self.fixed_values(constraints);
         idle.iter().for_each(|&at| fixed[at] = None);
         let idle: HashSet<_> = idle.iter().copied().collect();
-        let misfits: [fn(f64) -> f64; 2] = [|mean| mean, |sd| sd.ln().abs()];
+        let misfits: [fn(f64) -> f64; 2] = [f64::abs, |sd| sd.ln().abs()];
         for scale in &self.scales {
-            let (groups, is_set) = (scale.large_groups(&constraints.sizes), scale.is_set(|at| fixed[at]));
+            let (groups, is_set) =
+                (scale.large_groups(&constraints.sizes), scale.is_set(|at| fixed[at]));
             for (part, among) in [&scale.means, &scale.sds].into_iter().enumerate() {
                 let misfit = |&at: &usize| misfits[part](values[at]);
                 let held = groups.iter().map(|&group| among[group]).filter(|at| !idle.contains(at));
@@ -134,14 +155,15 @@ impl Space {
                     && !is_set[part]
                 {
                     let limits = constraints.bounds.iter().filter(|bound| bound.0 == at);
-                    let value = limits.fold(values[at], |value, bound| value.max(bound.1).min(bound.2));
+                    let value =
+                        limits.fold(values[at], |value, bound| value.max(bound.1).min(bound.2));
                     constraints.bounds.push((at, value, value));
                 }
             }
         }
     }
 
-    /// `values` rewritten so that, where `constraints` leave that open, the lowest mean of a group
+    /// `values` rewritten so that, where `constraints` leave that open, the origin
     /// is 0 and the groups' variances average 1. If a group is absent, its old values keep their
     /// meaning only on the old scale, so that stays.
     pub fn standardise(&self, values: &[f64], constraints: &Constraints) -> Vec<f64> {
@@ -150,10 +172,10 @@ impl Space {
         for scale in self.scales.iter().filter(|scale| has_all && !scale.is_rigid) {
             let groups = scale.large_groups(&constraints.sizes);
             let [has_origin, has_unit] = scale.is_set(|at| fixed[at]);
-            let means = groups.iter().map(|&group| values[scale.means[group]]);
             let variances = groups.iter().map(|&group| values[scale.sds[group]].powi(2));
-            let origin = if has_origin { 0.0 } else { means.fold(f64::INFINITY, f64::min) };
-            let unit = if has_unit { 1.0 } else { (variances.sum::<f64>() / groups.len() as f64).sqrt() };
+            let origin = if has_origin { 0.0 } else { scale.origin(&values, &constraints.sizes) };
+            let unit =
+                if has_unit { 1.0 } else { (variances.sum::<f64>() / groups.len() as f64).sqrt() };
             scale.rewrite(&mut values, origin, unit);
         }
         self.clamp(&mut values);
@@ -195,7 +217,8 @@ impl Space {
     /// group's mean and spread are estimated too, and all is rewritten to put them back.
     pub fn expand(&self, values: &[f64], counts: &[f64]) -> Option<Vec<f64>> {
         let (uses, mut expanded) = (self.uses(), None);
-        let is_counted = |&curve: &usize| counts[self.curves[curve].cells()].iter().any(|&n| n > 0.0);
+        let is_counted =
+            |&curve: &usize| counts[self.curves[curve].cells()].iter().any(|&n| n > 0.0);
         let fixed = |at: usize| {
             let is_held = self.parameters[at].is_fixed() && uses.curves[at].iter().any(is_counted);
             is_held.then_some(values[at])

@@ -1,7 +1,7 @@
 //! The M-step on curves: Fisher scoring within the coefficients' bounds.
 //!
-//! The coefficients that belong to one curve alone move together, and such blocks do not depend on
-//! each other. A coefficient of several curves moves by itself, afterwards.
+//! The coefficients that belong to just the same curves move together, as a block. Blocks of one
+//! curve do not depend on each other, and come first.
 
 use rayon::prelude::*;
 
@@ -20,6 +20,8 @@ pub(super) struct Uses {
     pub arguments: Vec<Vec<usize>>,
     /// For each parameter, the curves that it is an argument of. Empty if there are no curves.
     pub curves: Vec<Vec<usize>>,
+    /// The blocks of one curve, and those of several.
+    blocks: [Vec<Vec<usize>>; 2],
 }
 
 /// The step within `room` that gains most on `quadratic`, by ascent along each axis in turn, and
@@ -29,7 +31,9 @@ fn best_step(quadratic: &Quadratic, room: &[(f64, f64)]) -> (Vec<f64>, f64) {
     let (mut step, mut gain) = (vec![0.0; n], 0.0);
     for _ in 0..100 {
         let before = gain;
-        for (at, line) in quadratic.information.chunks(n).enumerate().filter(|(at, line)| line[*at] > 0.0) {
+        for (at, line) in
+            quadratic.information.chunks(n).enumerate().filter(|(at, line)| line[*at] > 0.0)
+        {
             let pull: f64 = line.iter().zip(&step).map(|(entry, step)| entry * step).sum();
             let slope = quadratic.gradient[at] - pull;
             let moved = (step[at] + slope / line[at]).clamp(room[at].0, room[at].1);
@@ -47,7 +51,7 @@ impl Space {
     pub(super) fn uses(&self) -> &Uses {
         self.uses.get_or_init(|| {
             let n = if self.curves.is_empty() { 0 } else { self.parameters.len() };
-            let mut uses = Uses { arguments: Vec::new(), curves: vec![Vec::new(); n] };
+            let mut uses = Uses { curves: vec![Vec::new(); n], ..Uses::default() };
             for (at, curve) in self.curves.iter().enumerate() {
                 let mut arguments = curve.arguments().to_vec();
                 arguments.sort_unstable();
@@ -55,7 +59,13 @@ impl Space {
                 arguments.iter().for_each(|&argument| uses.curves[argument].push(at));
                 uses.arguments.push(arguments);
             }
-            uses
+            let mut used: Vec<_> = (0..n).filter(|&at| !uses.curves[at].is_empty()).collect();
+            used.sort_by_key(|&at| &uses.curves[at]);
+            let mut blocks = [Vec::new(), Vec::new()];
+            for block in used.chunk_by(|&a, &b| uses.curves[a] == uses.curves[b]) {
+                blocks[usize::from(uses.curves[block[0]].len() > 1)].push(block.to_vec());
+            }
+            Uses { blocks, ..uses }
         })
     }
 
@@ -118,22 +128,22 @@ impl Space {
 
     pub(super) fn update_curves(&self, values: &mut [f64], counts: &[f64]) {
         let uses = self.uses();
-        let is_free = |&at: &usize| !self.parameters[at].is_fixed();
-        let score = |block: &[usize], curves: &[usize], values: &[f64]| {
-            let bounds: Vec<_> = block.iter().map(|&at| self.parameters[at].bounds).collect();
-            self.score_block((block, &bounds), curves, values, counts)
+        let score = |block: &Vec<usize>, values: &[f64]| {
+            let mut free = block.clone();
+            free.retain(|&at| !self.parameters[at].is_fixed());
+            let bounds: Vec<_> = free.iter().map(|&at| self.parameters[at].bounds).collect();
+            let found = match free.first() {
+                Some(&at) => self.score_block((&free, &bounds), &uses.curves[at], values, counts),
+                None => Vec::new(),
+            };
+            free.into_iter().zip(found)
         };
-        let own_block = |(curve, arguments): (usize, &Vec<usize>)| {
-            let own = arguments.iter().copied().filter(|&at| uses.curves[at].len() == 1);
-            let block: Vec<_> = own.filter(is_free).collect();
-            (!block.is_empty()).then(|| (score(&block, &[curve], values), block))
-        };
-        let blocks = uses.arguments.par_iter().enumerate().with_min_len(CHUNK);
-        for (found, block) in blocks.filter_map(own_block).collect::<Vec<_>>() {
-            block.into_iter().zip(found).for_each(|(at, value)| values[at] = value);
-        }
-        for at in (0..uses.curves.len()).filter(|&at| uses.curves[at].len() > 1).filter(is_free) {
-            values[at] = score(&[at], &uses.curves[at], values)[0];
+        let [own, shared] = &uses.blocks;
+        let found: Vec<_> =
+            own.par_iter().with_min_len(CHUNK).map(|own| score(own, values)).collect();
+        found.into_iter().flatten().for_each(|(at, value)| values[at] = value);
+        for block in shared {
+            score(block, values).for_each(|(at, value)| values[at] = value);
         }
     }
 }

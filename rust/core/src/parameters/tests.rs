@@ -31,11 +31,15 @@ fn mixed_space() -> Space {
     let mut shared = 0;
     for link in [Logit, Guessing, PartialCredit, NoisyAnd, NoisyOr, Additive] {
         let [base, a, b] = [0.0, -1.0, -1.0].map(|low| coefficient(&mut space, low));
-        let others: Vec<_> = link.is_logistic().then(|| coefficient(&mut space, 0.01)).into_iter().collect();
+        let others: Vec<_> =
+            link.is_logistic().then(|| coefficient(&mut space, 0.01)).into_iter().collect();
         let features: Arc<[f64]> = [0.0, 1.0, 1.0, 0.5, 1.0, 1.0].into();
-        let prior = (link == Guessing).then_some(LogitPrior { cell: CELLS - 1, mean: -1.5, spread: 0.01 });
+        let prior =
+            (link == Guessing).then_some(LogitPrior { cell: CELLS - 1, mean: -1.5, spread: 0.01 });
         let arguments = (base, &[a, b][..], &others[..]);
-        add(&mut space, &|at| Curve::regression(at, link, arguments, features.clone()).with_prior(prior));
+        add(&mut space, &|at| {
+            Curve::regression(at, link, arguments, features.clone()).with_prior(prior)
+        });
         shared = a;
     }
     let base = coefficient(&mut space, -1.0);

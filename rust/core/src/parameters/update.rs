@@ -48,7 +48,8 @@ impl Space {
                     }
                 };
         }
-        for (found, arguments) in self.quadratics(values, counts).iter().zip(&self.uses().arguments) {
+        for (found, arguments) in self.quadratics(values, counts).iter().zip(&self.uses().arguments)
+        {
             for (place, &at) in arguments.iter().enumerate() {
                 slopes.gradient[at] += found.gradient[place];
                 slopes.information[at] += found.information[place * (arguments.len() + 1)];

@@ -142,12 +142,14 @@ impl Flat {
                 }
                 for part in sum.0.as_chunks::<8>().0 {
                     for lane in 0..8 {
-                        largest[lane] = if part[lane] > largest[lane] { part[lane] } else { largest[lane] };
+                        largest[lane] =
+                            if part[lane] > largest[lane] { part[lane] } else { largest[lane] };
                     }
                 }
                 *out = sum;
             }
-            let largest = largest.into_iter().fold(f64::NEG_INFINITY, |a, b| if b > a { b } else { a });
+            let largest =
+                largest.into_iter().fold(f64::NEG_INFINITY, |a, b| if b > a { b } else { a });
             if largest == f64::NEG_INFINITY {
                 counts.underflowed.push(self.patterns[person]);
                 continue;
@@ -184,7 +186,10 @@ impl Flat {
 
 impl Bound for Flat {
     fn pass(&self, prior: Prior, factors: &Factors, control: &Control) -> Counts {
-        assert_eq!(prior.components, 1, "only a BLIM has overall levels, and its list is never flat");
+        assert_eq!(
+            prior.components, 1,
+            "only a BLIM has overall levels, and its list is never flat"
+        );
         let (engine, n_rows) = (&*self.engine, self.rows.len());
         let strips = engine.states.len.div_ceil(WIDTH);
         let chances = engine.probabilities(prior.cells(0));
@@ -220,12 +225,15 @@ impl Bound for Flat {
             counts.absorb(part);
             for (row, sums) in sums.chunks(strips).enumerate().take(n_rows) {
                 for &answer in self.rows.get(row) {
-                    for (out, strip) in counts.factors[factors.row(answer)].chunks_mut(WIDTH).zip(sums) {
+                    for (out, strip) in
+                        counts.factors[factors.row(answer)].chunks_mut(WIDTH).zip(sums)
+                    {
                         add_scaled(out, 1.0, &strip.0);
                     }
                 }
             }
-            let states = sums[n_rows * strips..].iter().flat_map(|strip| strip.0).take(chances.len());
+            let states =
+                sums[n_rows * strips..].iter().flat_map(|strip| strip.0).take(chances.len());
             counts.prior[0] += states.clone().sum::<f64>();
             engine.spread(states, &mut counts.prior[prior.span(0)]);
         }

@@ -63,7 +63,8 @@ impl Site<'_> {
         let anchored = self.node.anchor && self.group.is_none_or(|group| group == 0);
         Claim {
             value: self.node.values.get(&wanted.kind).copied().or(wanted.given),
-            fixed: anchored || self.node.fixed.iter().any(|kind| kind == "*" || *kind == wanted.kind),
+            fixed: anchored
+                || self.node.fixed.iter().any(|kind| kind == "*" || *kind == wanted.kind),
         }
     }
 
@@ -116,7 +117,8 @@ impl Builder {
         make: impl FnOnce(&mut Space, Vec<Label>) -> usize,
     ) -> Result<usize> {
         let key = name.map(|name| (name.clone(), site.group, site.kinds.len()));
-        let label = |wanted: &Wanted| Label::new(&wanted.kind, &site.node.name).in_group(site.group);
+        let label =
+            |wanted: &Wanted| Label::new(&wanted.kind, &site.node.name).in_group(site.group);
         let found = key.as_ref().and_then(|key| self.shared.get(key)).copied();
         let (made, first) = found.unwrap_or_else(|| {
             let labels = wanted.iter().map(|own| label(&own.0)).collect();
@@ -126,11 +128,16 @@ impl Builder {
             let crate::parameters::Parameter { typical, bounds: (low, high), .. } =
                 self.space.parameters()[at];
             if let Some(value) = claim.value.filter(|value| !(low..=high).contains(value)) {
-                fail!(Model, "{} is {value}; expected a number from {low} to {high}", label(wanted));
+                fail!(
+                    Model,
+                    "{} is {value}; expected a number from {low} to {high}",
+                    label(wanted)
+                );
             }
             let is_new = key.is_none() || self.named.insert((at, site.node.name.clone()));
             if found.is_none() {
-                self.claims.push((wanted.default.unwrap_or(typical.0.midpoint(typical.1)), vec![*claim]));
+                self.claims
+                    .push((wanted.default.unwrap_or(typical.0.midpoint(typical.1)), vec![*claim]));
             } else if is_new {
                 self.space.alias(at, label(wanted));
                 self.claims[at].1.push(*claim);
@@ -152,6 +159,7 @@ impl Builder {
     ) -> Result<Option<usize>> {
         let mut claims: Vec<_> = wanted.iter().map(|wanted| site.claim(wanted)).collect();
         if !site.is_possible(row) {
+            self.space.rule_out(site.cell(row, 0)..site.cell(row + 1, 0));
             if claims.iter().all(|claim| claim.value.is_none()) {
                 site.kinds.extend(wanted.into_iter().map(|wanted| wanted.kind));
                 return Ok(None);
@@ -190,17 +198,25 @@ impl Builder {
         let Self { mut space, claims, scales, weights, prior_cells, .. } = self;
         let (mut initial, mut pooled) = (Vec::new(), false);
         for (at, (default, claims)) in claims.into_iter().enumerate() {
-            let first = claims.first().map_or((default, false), |own| (own.value.unwrap_or(default), own.fixed));
+            let first = claims
+                .first()
+                .map_or((default, false), |own| (own.value.unwrap_or(default), own.fixed));
             let (mut value, mut fixed) = first;
             if pool && claims.len() > 1 {
-                let held: Vec<_> = claims.iter().filter_map(|own| own.value.filter(|_| own.fixed)).collect();
+                let held: Vec<_> =
+                    claims.iter().filter_map(|own| own.value.filter(|_| own.fixed)).collect();
                 if let Some(other) = held.iter().find(|&&other| other != held[0]) {
                     let label = &space.parameters()[at].label;
-                    fail!(Model, "{label} is shared by nodes that fix it at both {} and {other}", held[0]);
+                    fail!(
+                        Model,
+                        "{label} is shared by nodes that fix it at both {} and {other}",
+                        held[0]
+                    );
                 }
                 let given: Vec<_> = claims.iter().filter_map(|own| own.value).collect();
                 let start = if given.is_empty() { default } else { consensus(given) };
-                (value, fixed) = (held.first().copied().unwrap_or(start), claims.iter().any(|own| own.fixed));
+                (value, fixed) =
+                    (held.first().copied().unwrap_or(start), claims.iter().any(|own| own.fixed));
                 pooled |= (value, fixed) != first;
             }
             initial.push(value);

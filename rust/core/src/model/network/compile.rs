@@ -7,7 +7,9 @@ use hashbrown::HashMap;
 
 use super::builder::{Builder, Built, Site};
 use super::{Family, Form, Joint, Network, Node, Role};
-use crate::engine::{Engine, Entry, Factor, Factors, Graph, Inference, Mixture, Prior, Probe, Want};
+use crate::engine::{
+    Engine, Entry, Factor, Factors, Graph, Inference, Mixture, Prior, Probe, Want,
+};
 use crate::model::cost::Choice;
 use crate::model::{Design, Item, Spec, Variable};
 use crate::parameters::Label;
@@ -75,14 +77,31 @@ impl<'a> Layout<'a> {
             graph.n_cells += families[at].rows.len() * n;
         }
         let mut probes = vec![0; nodes.len()];
-        for &at in tasks.iter().chain(variables.iter().filter(|&&at| nodes[at].role != Role::Task)) {
+        for &at in tasks.iter().chain(variables.iter().filter(|&&at| nodes[at].role != Role::Task))
+        {
             probes[at] = graph.probes.len();
             graph.probes.push(match is_variable[at] {
-                true => Probe { scope: vec![at], classes: (0..nodes[at].levels.len() as u16).collect() },
-                false => Probe { scope: parents[at].clone(), classes: families[at].rows.classes.clone() },
+                true => {
+                    Probe { scope: vec![at], classes: (0..nodes[at].levels.len() as u16).collect() }
+                }
+                false => {
+                    Probe { scope: parents[at].clone(), classes: families[at].rows.classes.clone() }
+                }
             });
         }
-        Ok(Self { network, names, families, tasks, variables, sorted, is_variable, tables, joints, probes, graph })
+        Ok(Self {
+            network,
+            names,
+            families,
+            tasks,
+            variables,
+            sorted,
+            is_variable,
+            tables,
+            joints,
+            probes,
+            graph,
+        })
     }
 
     /// The positions of some nodes among the variables.
@@ -94,7 +113,8 @@ impl<'a> Layout<'a> {
     fn build(&self, possible: &HashMap<usize, Vec<bool>>) -> Result<Tables> {
         let Network { nodes, groups, joints, .. } = self.network;
         let mut builder = Builder::default();
-        let traits = joints.iter().filter(|joint| joint.normal).flat_map(|joint| joint.nodes.iter());
+        let traits =
+            joints.iter().filter(|joint| joint.normal).flat_map(|joint| joint.nodes.iter());
         builder.scales = traits.map(|name| (name.clone(), Default::default())).collect();
         let site = |at: usize, group, first| Site {
             node: &nodes[at],
@@ -147,7 +167,8 @@ impl<'a> Layout<'a> {
                 }
             }
             for &at in &self.variables {
-                self.tables[at].map_or(Ok(()), |table| add(&mut builder, at, group, start + table))?;
+                self.tables[at]
+                    .map_or(Ok(()), |table| add(&mut builder, at, group, start + table))?;
             }
         }
         Ok((builder.finish(self.network.pool)?, items, priors))
@@ -196,7 +217,8 @@ impl<'a> Layout<'a> {
         for least in [1.0, 1e-3] {
             let values: Vec<_> = start.iter().map(|cell| cell.max(least)).collect();
             let mixture = Mixture::new(engine, Prior { values: &values, components: 1 });
-            let Some(prior) = mixture.one(&[], &Factors::new(engine.probes(), []), Want::COUNTS) else {
+            let Some(prior) = mixture.one(&[], &Factors::new(engine.probes(), []), Want::COUNTS)
+            else {
                 return HashMap::new();
             };
             for (&at, rows) in &mut possible {
@@ -226,12 +248,18 @@ impl<'a> Layout<'a> {
 
 impl Network {
     fn check_parts(&self) -> Result<()> {
-        let mut in_joints: Vec<_> = self.joints.iter().flat_map(|joint| joint.nodes.iter()).collect();
-        let mut declared: Vec<_> =
-            self.nodes.iter().filter(|node| node.form == Form::Joint).map(|node| &node.name).collect();
+        let mut in_joints: Vec<_> =
+            self.joints.iter().flat_map(|joint| joint.nodes.iter()).collect();
+        let mut declared: Vec<_> = self
+            .nodes
+            .iter()
+            .filter(|node| node.form == Form::Joint)
+            .map(|node| &node.name)
+            .collect();
         in_joints.sort();
         declared.sort();
-        let is_odd = |joint: &Joint| joint.nodes.is_empty() || (joint.normal && joint.structure.is_some());
+        let is_odd =
+            |joint: &Joint| joint.nodes.is_empty() || (joint.normal && joint.structure.is_some());
         if in_joints != declared || self.joints.iter().any(is_odd) {
             fail!(Model, "each node of the joint form must be in exactly one joint distribution");
         }
@@ -243,14 +271,16 @@ impl Network {
 
     pub(in crate::model) fn compile(self) -> Result<Design> {
         let mut layout = Layout::new(&self)?;
-        let links = layout.graph.factors.iter().map(|own| layout.as_variables(&own.scope)).collect();
+        let links =
+            layout.graph.factors.iter().map(|own| layout.as_variables(&own.scope)).collect();
         let (mut built, mut items, mut priors) = layout.build(&HashMap::new())?;
         layout.finish_graph(&built, &priors);
         let graph = &layout.graph;
         let choice = Choice::new(graph, |limit| graph.count_up_to(limit), |a, b| layout.link(a, b));
         let engine = choice.compile(graph, || Ok(graph.list()))?;
 
-        let mut prune = self.prune && graph.factors.iter().any(|own| own.entries.contains(&Entry::Zero));
+        let mut prune =
+            self.prune && graph.factors.iter().any(|own| own.entries.contains(&Entry::Zero));
         if prune {
             let start = &built.space.cells(&built.initial)[priors[0].clone()];
             let possible = layout.possible_rows(&engine, start);

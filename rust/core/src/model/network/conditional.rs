@@ -70,8 +70,15 @@ impl Builder {
         let mut distributions = Vec::new();
         for (row, name) in site.rows.names().iter().enumerate() {
             let wanted = |(at, level): (usize, &String)| Wanted {
-                kind: if name.is_empty() { format!("p({level})") } else { format!("p({level}|{name})") },
-                given: node.table.as_ref().map(|table| table[row][at] / table[row].iter().sum::<f64>()),
+                kind: if name.is_empty() {
+                    format!("p({level})")
+                } else {
+                    format!("p({level}|{name})")
+                },
+                given: node
+                    .table
+                    .as_ref()
+                    .map(|table| table[row][at] / table[row].iter().sum::<f64>()),
                 // Rows that start alike would stay alike, so each leans toward another level.
                 default: Some(match name.is_empty() {
                     true => 1.0 / n as f64,
@@ -79,12 +86,14 @@ impl Builder {
                 }),
             };
             let wanted = node.levels.iter().enumerate().map(wanted).collect();
-            let make = |space: &mut Space, labels: Vec<Label>| space.distribution(labels.into_iter());
+            let make =
+                |space: &mut Space, labels: Vec<Label>| space.distribution(labels.into_iter());
             distributions.push(self.of_row(site, row, wanted, make)?);
         }
         for (row, own) in distributions.iter().enumerate() {
             let distribution = own.or_else(|| distributions[site.stand_in(row)]);
-            self.space.fill(site.cell(row, 0), distribution.expect("possible rows have parameters"));
+            self.space
+                .fill(site.cell(row, 0), distribution.expect("possible rows have parameters"));
         }
         Ok(())
     }
@@ -114,7 +123,8 @@ impl Builder {
                 let make = |space: &mut Space, mut labels: Vec<Label>| {
                     space.rate(labels.remove(0), (middle - 0.18, middle + 0.18)).rate
                 };
-                let rate = self.of_row(site, row, vec![Wanted { kind, given, default: None }], make)?;
+                let rate =
+                    self.of_row(site, row, vec![Wanted { kind, given, default: None }], make)?;
                 chances.push(rate.map(|rate| Chance { rate, complement }));
             }
         }
@@ -128,8 +138,11 @@ impl Builder {
             for level in 1..levels {
                 let chance = chance_of(row, level);
                 self.space.multiply(site.cell(row, level - 1), !chance);
-                (level..levels).for_each(|reached| self.space.multiply(site.cell(row, reached), chance));
-                below.iter().for_each(|&lower| self.space.order(chance_of(lower, level), chance, gap));
+                (level..levels)
+                    .for_each(|reached| self.space.multiply(site.cell(row, reached), chance));
+                below
+                    .iter()
+                    .for_each(|&lower| self.space.order(chance_of(lower, level), chance, gap));
             }
         }
         Ok(())
@@ -138,7 +151,8 @@ impl Builder {
     fn add_curves(&mut self, site: &mut Site, link: Link) -> Result<()> {
         let (node, rows) = (site.node, site.rows);
         let Node { name, levels, terms, share, .. } = node;
-        if !node.ordered || (levels.len() > 2 && !matches!(link, Link::Logit | Link::PartialCredit)) {
+        if !node.ordered || (levels.len() > 2 && !matches!(link, Link::Logit | Link::PartialCredit))
+        {
             fail!(
                 Model,
                 "{name:?} needs two ordered levels for this rule; only the logistic rules without \
@@ -158,7 +172,8 @@ impl Builder {
                 _ => ("strength", 1.0, 1.0 - 0.25f64.powf(1.0 / n_terms)),
             };
             let kind = if terms.len() == 1 { kind.into() } else { format!("{kind}({term})") };
-            let (share, typical) = (node.share_slopes.as_ref().or(share.as_ref()), (0.7 * middle, 1.3 * middle));
+            let (share, typical) =
+                (node.share_slopes.as_ref().or(share.as_ref()), (0.7 * middle, 1.3 * middle));
             slopes.push(self.coefficient(site, share, kind, ((-reach, reach), true, typical))?);
         }
         // The middle of a trait is 0, wherever its grid ends.
@@ -191,10 +206,13 @@ impl Builder {
             terms.iter().zip(&slopes).for_each(|(term, &slope)| self.depend(term, slope, base));
             rows.features.clone()
         } else {
-            (0..rows.features.len()).map(|at| rows.unit(at / terms.len(), at % terms.len())).collect()
+            (0..rows.features.len())
+                .map(|at| rows.unit(at / terms.len(), at % terms.len()))
+                .collect()
         };
         let prior = node.guess_prior.filter(|_| link == Link::Guessing);
-        let prior = prior.map(|(mean, spread)| LogitPrior { cell: self.space.allocate(1), mean, spread });
+        let prior =
+            prior.map(|(mean, spread)| LogitPrior { cell: self.space.allocate(1), mean, spread });
         self.prior_cells.extend(prior.map(|prior| prior.cell));
         let curve = Curve::regression(site.cell(0, 0), link, (base, &slopes, &others), features);
         self.space.curve(curve.with_prior(prior));

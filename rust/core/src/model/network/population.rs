@@ -14,7 +14,10 @@ impl Builder {
     pub fn depend(&mut self, term: &Term, slope: usize, intercept: usize) {
         match term {
             Term::Variable(name) => {
-                self.scales.get_mut(name).into_iter().for_each(|scale| scale.lines.push((slope, intercept)));
+                self.scales
+                    .get_mut(name)
+                    .into_iter()
+                    .for_each(|scale| scale.lines.push((slope, intercept)));
             }
             _ => self.depend_rigidly(term),
         }
@@ -37,7 +40,8 @@ impl Builder {
         };
         let (mut arguments, mut correlations) = (Vec::new(), Vec::new());
         for (at, site) in sites.iter_mut().enumerate() {
-            let mean = self.coefficient(site, None, "mean".into(), (MEANS, false, (-0.25, 0.25)))?;
+            let mean =
+                self.coefficient(site, None, "mean".into(), (MEANS, false, (-0.25, 0.25)))?;
             let sd = self.coefficient(site, None, "sd".into(), (SDS, false, (0.75, 1.25)))?;
             arguments.extend([mean, sd]);
             let scale = self.scales.entry(nodes[at].name.clone()).or_default();
@@ -45,7 +49,8 @@ impl Builder {
             scale.sds.push(sd);
             let (share, group) = (format!("\0{}", nodes[at].name), site.group.take());
             for (earlier, other) in nodes[..at].iter().enumerate() {
-                let given: Vec<_> = nodes[..earlier].iter().map(|node| node.name.as_str()).collect();
+                let given: Vec<_> =
+                    nodes[..earlier].iter().map(|node| node.name.as_str()).collect();
                 let kind = match given.is_empty() {
                     true => format!("correlation({})", other.name),
                     false => format!("correlation({} | {})", other.name, given.join(", ")),
