@@ -56,7 +56,7 @@ def slopes(
 def log_linear(
     item: str, skills: list[str], named: _core.Parameters, values: Floats
 ) -> list[Coefficient]:
-    """An item's table as terms that add up to each row's logit. A row that cannot occur has none."""
+    """An item's table as terms that add up to the logit of each row that can occur."""
     terms: dict[frozenset[str], Coefficient] = {}
     for size in range(len(skills) + 1):
         for held in itertools.combinations(skills, size):
@@ -77,7 +77,7 @@ def log_linear(
 
 
 def coefficient_table(rows: list[Coefficient], status: pl.Series, errors: Floats) -> pl.DataFrame:
-    """With each one's `se`, from `errors` whose `errors.T @ errors` is the parameters' covariance."""
+    """The rows with their `se`. `errors.T @ errors` is the parameters' covariance."""
     is_sound = status.is_in(["ok", "weak", "fixed"]).to_numpy()
 
     def error(gradient: dict[int, float]) -> float | None:

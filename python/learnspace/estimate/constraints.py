@@ -89,7 +89,8 @@ def _fixed_values(selector: object, given: Any, current: Floats) -> Floats:
         raise ModelError(f"fixed gives {selector!r} the value {given!r}; expected a number")
     if values.shape not in ((), current.shape) or not current.size:
         raise ModelError(
-            f"fixed gives {values.size} values for {selector!r}, which has {current.size} parameters"
+            f"fixed gives {values.size} values for {selector!r}, which has {current.size} "
+            "parameters"
         )
     return np.broadcast_to(values, current.shape)
 

@@ -254,7 +254,8 @@ class Fit[M: Estimable]:
         """
         if not (rows := self.model.coefficients()):
             raise ModelError(
-                'coefficients() needs a fit to Responses(frame, covariates=[...]), or the rule "lcdm"'
+                "coefficients() needs a fit to Responses(frame, covariates=[...]), or the "
+                'rule "lcdm"'
             )
         return coefficient_table(rows, *self.errors())
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import polars as pl
 
+from .. import _core
 from ..data.fingerprint import Fingerprint, of_sequences
 from ..data.frames import Frame
 from ..data.names import Labels, Vocabulary

@@ -271,7 +271,7 @@ class Blim(StaticModel):
             form, of_prior = _prior(structure, SimpleLearning(levels=DEFAULT_LEVELS))
             given = given | of_prior
             notes = [
-                f"Covariates shift a level, so the prior is SimpleLearning with {DEFAULT_LEVELS}."
+                f"For the covariates, the prior is SimpleLearning with {DEFAULT_LEVELS} levels."
             ]
         if form == "uniform" and ("prior" not in fixed or np.ndim(fixed["prior"])):
             form = "free"

@@ -206,7 +206,7 @@ class Network(StaticModel):
             points: The points of the grid. By default 41, and more where the test needs them.
             traits: A Q-matrix of correlated traits, in the place of `ability`. The Rasch model then
                 has slopes of 1, and estimates each trait's `sd`.
-            guess_prior: For `"3pl"`, the mean and spread of a normal prior on the logit of guessing.
+            guess_prior: For `"3pl"`, the mean and spread of a normal prior on the guess's logit.
         """
         return cls(item_response_parts(items, model, points, traits, guess_prior))
 
@@ -492,7 +492,7 @@ class Network(StaticModel):
         for kind in ("slip", "guess", "intercept", "slope", *slopes):
             own, others = self.named.by_owner(kind), columns.get(kind, [None] * len(lowest))
             if not own.keys().isdisjoint(self.items):
-                columns[kind] = list(map(own.get, self.items, others))
+                columns[kind] = list(map(own.get, self.items, others, strict=True))
         table = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.Float64))
         return table.insert_column(0, pl.Series("item", self.items, pl.String))
 

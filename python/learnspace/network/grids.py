@@ -67,7 +67,7 @@ def improved(
     if not is_short and not (is_coarse and points > 1.2 * len(grid)):
         return None
     step = math.ceil((high - low) / (points - 1) * 1000) / 1000
-    return round(low, 2) + step * np.arange(points)
+    return np.asarray(round(low, 2) + step * np.arange(points), dtype=float)
 
 
 def level_names(grid: Floats) -> list[str]:
