@@ -38,9 +38,10 @@ def _node(
             f"the rule of {name!r} must come from learnspace.rules, such as rules.dina(...); got "
             f"{rule!r}"
         )
-    names = names_of(
-        range(min(levels, 1000)) if isinstance(levels, int | np.integer) else levels, "levels"
-    )
+    if isinstance(levels, int | np.integer):
+        names = [str(level) for level in range(min(levels, 1000))]
+    else:
+        names = names_of(levels, "levels")
     return Fragment(
         (
             {
