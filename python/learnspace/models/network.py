@@ -62,6 +62,12 @@ def _covariates(networks: Iterable[Network]) -> list[dict[str, Any]]:
     return list(known.values())
 
 
+def _held_names(skill: str, levels: tuple[str, ...]) -> pl.Series:
+    """How a profile spells each level of a skill. It leaves the lowest out."""
+    higher = [skill if len(levels) == 2 else f"{skill}={level}" for level in levels[1:]]
+    return pl.Series([None, *higher], dtype=pl.String)
+
+
 def _item_rule(item: str, rule: object, rows: list[list[str]]) -> rules.Rule:
     name = str(rule).lower()
     if name not in RULES:
@@ -465,13 +471,13 @@ class Network(StaticModel):
         for joint in (own for own in self.fragment.joints if not own.get("normal")):
             skills = joint["nodes"]
             if joint["structure"] is None:
-                bits = np.arange(2 ** len(skills))[:, None] >> np.arange(len(skills))[::-1]
-                profiles = bits % 2 == 1
+                sizes = [len(self._all_levels[name]) for name in skills]
+                profiles = np.indices(sizes, np.uint8).reshape(len(sizes), -1).T
             else:
                 profiles = Structure(_core.Structure(to_json(joint["structure"]))).states()
             held = (
-                pl.when(pl.Series(column)).then(pl.lit(name))
-                for name, column in zip(skills, profiles.T, strict=True)
+                pl.lit(_held_names(name, self._all_levels[name]).gather(column))
+                for name, column in zip(skills, profiles.T.astype(np.uint32), strict=True)
             )
             names.append(
                 "{"
