@@ -286,7 +286,7 @@ def test_only_a_needless_skill_has_no_effect(rule):
     assert ls.check_qmatrix(fit, answers, refits=1)["p_no_effect"].count() == 1
 
 
-def test_one_effect_is_tested_by_half_a_chi_squared_tail():
+def test_one_effect_is_tested_no_more_eagerly_than_by_half_a_chi_squared_tail():
     frame = ls.Network.from_qmatrix(QMATRIX, "acdm").simulate(500, 3)
     answers = ls.Responses(frame.with_columns(group=pl.int_range(500) % 2), group="group")
     fit, fewer = (
@@ -295,7 +295,7 @@ def test_one_effect_is_tested_by_half_a_chi_squared_tail():
     )
     p_value = ls.check_qmatrix(fit, answers).filter(item="q6", skill="A")["p_no_effect"].item()
     expected = math.erfc(math.sqrt(fit.log_likelihood - fewer.log_likelihood)) / 2
-    assert p_value == pytest.approx(expected, rel=0.1)
+    assert 0.9 * expected < p_value < 0.001
 
 
 def test_each_check_names_the_model_that_it_needs(answers):

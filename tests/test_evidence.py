@@ -338,7 +338,11 @@ def test_ecpe_matches_cdm(reference, rule, df):
     model = ls.Network.from_qmatrix(ecpe.csv("qmatrix.csv"), rule)
     fit = model.fit(ecpe.csv("responses.csv"), starts=1, informative=False)
     assert (fit.m2().srmsr, fit.m2().df) == pytest.approx((expected["fit"]["srmsr"], df), abs=1e-5)
+    # CDM reads the skills off the most probable profile, and we report the fewest expected errors.
+    ours, theirs = fit.reliability(), expected["classification"]["MAP"]
     for name in ("accuracy", "consistency"):
-        theirs = expected["classification"]["MAP"][name]
-        both = [*theirs["skill"].values(), theirs["pattern"]]
-        assert fit.reliability()[name].to_list() == pytest.approx(both, abs=0.02)
+        assert ours[name][:3].to_list() == pytest.approx(
+            [*theirs[name]["skill"].values()], abs=0.02
+        )
+    assert ours["accuracy"][:3].sum() > sum(theirs["accuracy"]["skill"].values())
+    assert 0 < theirs["accuracy"]["pattern"] - ours["accuracy"][3] < 0.02
