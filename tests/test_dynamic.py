@@ -78,6 +78,11 @@ def test_the_chain_matches_the_unrolled_network(make):
         static = model.unroll(3)
         flat = ls.Responses.from_long(unrolled_log(log), categories=static.variables)
         model, static = model.fit(log, **steps).model, static.fit(flat, **steps).model
+    if make is graded:
+        # A curve's M-step is not exact, and depends on how many tables share the curve.
+        static = model.unroll(3)
+        best = make().unroll(3).fit(flat, starts=1).log_likelihood
+        assert make().fit(log, starts=1).log_likelihood == pytest.approx(best, abs=1e-3)
     np.testing.assert_allclose(model.values, static.values, atol=1e-8)
     assert model.log_likelihood(log) == pytest.approx(static.log_likelihood(flat))
     shuffled = log.sample(fraction=1, shuffle=True, seed=1)

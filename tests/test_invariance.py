@@ -109,9 +109,6 @@ def same(expected):
 @quick
 @given(seeds, st.permutations(ITEMS))
 def test_the_order_of_items_parts_and_rows_changes_nothing(kind, seed, items):
-    if kind is structure_tracing:
-        # The items of a slice take their turns in the structure's order, prerequisites first here.
-        items = sorted(items, key={"a": 0, "b": 1, "c": 1, "d": 2}.get)
     log = log_of(kind, seed)
     shuffled = log.sample(fraction=1, shuffle=True, seed=seed)
     people = shuffled["person"].unique(maintain_order=True)

@@ -153,3 +153,28 @@ def test_the_missing_extra_is_named(monkeypatch):
 def test_one_share_is_enough(client):
     ours, theirs = (MODEL.fit(one, starts=1) for one in (ls.Partitioned([WIDE]), WIDE))
     assert ours.log_likelihood == pytest.approx(theirs.log_likelihood)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [ls.KnowledgeTracing(by_problem=True, resource="kind"), ls.StructureTracing(MODEL.structure)],
+    ids=["skills", "structure"],
+)
+def test_a_model_over_time_gives_the_same_on_a_cluster(client, model):
+    log = LOG[:2400].with_columns(
+        person=pl.int_range(2400) % 150,
+        order=pl.int_range(2400).shuffle(1),
+        skill=pl.col("item") < "c",
+        kind=pl.int_range(2400) // 1000,
+    )
+    log = log.with_columns(group=pl.col("person") % 2)
+    options = {"item": "item", "group": "group", "keep": ["kind"]}
+    remote = ls.Partitioned(thirds(log), **options, shares=2, client=client)
+    local = ls.Responses.from_long(log, **options)
+    with pytest.warns(ls.ConvergenceWarning):
+        ours, theirs = (model.fit(one, starts=1, max_iter=2) for one in (remote, local))
+    assert_frame_equal(ours.model.parameters(), theirs.model.parameters())
+    assert ours.n_people == 150
+    assert ours.model.log_likelihood(remote) == pytest.approx(theirs.log_likelihood)
+    assert_frame_equal(ours.model.predict(remote), ours.model.predict(local))
+    np.testing.assert_allclose(ours.model.mastery(remote), ours.model.mastery(local))

@@ -60,7 +60,7 @@ def one_learner(answers):
 
 def rich_model(log, seed):
     model = ls.KnowledgeTracing(True, by_problem=True, resource="kind", groups=["x", "y"])
-    model = model.completed(model.read(log, None))
+    model = model.with_unseen(model.read(log, None))
     return model.with_values(np.random.default_rng(seed).uniform(0.05, 0.45, len(model.values)))
 
 
@@ -247,7 +247,7 @@ def test_weights_count_as_copies():
         (ls.KnowledgeTracing(), one_learner([None]), "nothing to fit"),
         (ls.KnowledgeTracing(), ls.Responses({"a": [1]}), "needs a log"),
         (ls.KnowledgeTracing(), one_learner([1]).with_columns(skill=pl.lit("")), "name is empty"),
-        (ls.KnowledgeTracing(skills=["t"]), one_learner([1]), "skills 's'"),
+        (ls.KnowledgeTracing(skills=["t"]), one_learner([1]), "no skill but 's'"),
         (ls.KnowledgeTracing(groups=["x"]), one_learner([1]), "group"),
         (ls.KnowledgeTracing(resource="kind"), one_learner([1]), "'kind'"),
     ],

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import Model, Problem, Responses, _Floats, _Run
-from ._tracing import Blocks
 
 __all__ = [
     "Case",
@@ -75,5 +74,5 @@ def mutual_information(
     model: Model, group: str | None, first: tuple[str, bool], second: tuple[str, bool]
 ) -> float: ...
 def sample_posterior(
-    problem: Problem | Blocks, values: _Floats, options: str, run: _Run
+    problem: Problem, values: _Floats, options: str, run: _Run
 ) -> tuple[_Floats, _Floats, NDArray[np.bool_], NDArray[np.uint64]]: ...

@@ -39,6 +39,8 @@ class Share:
 
     responses: Responses
     origins: pl.DataFrame | None = None
+    #: For a log, where each row came from.
+    rows: Rows | None = None
 
 
 @dataclass(frozen=True)
@@ -106,12 +108,13 @@ def assemble(pieces: list[Rows], threads: int | None) -> Share:
     origins = frame.select(PARTITION, PLACE).filter(frame[options["person"]].is_first_distinct())
     # One share may lack every item that `categories` names.
     options = options | {"categories": codebooks_of(options.get("categories"))}
-    return Share(Responses.from_long(frame, **options, threads=threads), origins)
+    rows = Rows(frame.select(PARTITION, PLACE), options)
+    return Share(Responses.from_long(frame, **options, threads=threads), origins, rows)
 
 
 def under(share: Share, codebooks: Codebooks) -> Share:
     """A share as a model's codebooks would have read it."""
-    return Share(share.responses.under(codebooks), share.origins)
+    return Share(share.responses.under(codebooks), share.origins, share.rows)
 
 
 def fingerprint(share: Share, items: tuple[str, ...]) -> Floats:

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ from ..data.responses import Responses
 from ..data.wide import Part
 from ..errors import DataError
 from ..files.opening import paths_of
-from ..models.static import Distributed, Output, StaticModel
+from ..models.base import Model
+from ..models.static import Distributed, Output, Pass, StaticModel
 from ..runtime import Floats, Run, run, whole
+from . import _sequences as sequences
 from . import _worker as tasks
 from .jobs import Cluster, Job
 
@@ -45,8 +47,14 @@ def _listed(partitions: Any, cluster: Cluster) -> list[Any]:
     return listed
 
 
+def _added(passes: list[tuple[float, Floats]]) -> tuple[float, Floats]:
+    """Adds in the order of the shares, whichever worker answered first."""
+    log_likelihoods, counts = zip(*passes, strict=True)
+    return sum(log_likelihoods), sum(counts[1:], counts[0].copy())
+
+
 class Partitioned(Distributed):
-    """Answers that stay on the workers of a Dask cluster. A `Blim` or `Network` takes them as any.
+    """Answers that stay on the workers of a Dask cluster. A model takes them as any others.
 
     Args:
         partitions: A glob or list of files that the workers can read, a Dask frame, or a list of
@@ -149,6 +157,36 @@ class Partitioned(Distributed):
         bound = self._cluster.each(tasks.Bound, self._shares, model, self._run[0])
         return Remote(self._cluster, bound)
 
+    def passes(self, model: Model) -> tuple[list[tuple[Pass, float]], float]:
+        cluster = self._cluster
+        bound = cluster.each(sequences.Sequences, self._shares, model, self._run[0])
+
+        def one_pass(part: int, cells: Floats) -> tuple[float, Floats]:
+            return _added(
+                cluster.gather(cluster.each(sequences.Sequences.expect, bound, part, cells))
+            )
+
+        costs, people = zip(
+            *cluster.gather(cluster.each(sequences.Sequences.extent, bound)), strict=True
+        )
+        parts = enumerate(np.sum(costs, axis=0).tolist())
+        return [(partial(one_pass, part), cost) for part, cost in parts], sum(people)
+
+    def excerpt(self) -> Responses:
+        pieces = self._cluster.gather(self._cluster.each(sequences.excerpt, self._shares))
+        return Responses.from_long(
+            tasks.in_order([own.frame for own in pieces]), **pieces[0].options
+        )
+
+    def mapped(self, work: Callable[[Responses], pl.DataFrame], *, by_row: bool) -> pl.DataFrame:
+        tables = self._cluster.each(sequences.tabulate, self._shares, work, by_row)
+        return joined(self._cluster.gather(self._in_order(tables)))
+
+    def _in_order(self, tables: list[Job]) -> list[Job]:
+        """The rows of a log's shares, dealt back to the partitions that they came from."""
+        dealt = self._cluster.shuffle(tables, tasks.by_origin, self._n_partitions)
+        return self._cluster.each(tasks.in_order, dealt)
+
     def _tables(
         self, model: StaticModel | None, outputs: list[Output] | None
     ) -> Iterator[pl.DataFrame]:
@@ -156,8 +194,7 @@ class Partitioned(Distributed):
         cluster = self._cluster
         tables = cluster.each(tasks.tabulate, self._shares, model, outputs, self._run[0])
         if self._of_log:
-            dealt = cluster.shuffle(tables, tasks.by_origin, self._n_partitions)
-            tables = cluster.each(tasks.in_order, dealt)
+            tables = self._in_order(tables)
         first = 0
         while tables:
             table = cluster.gather([tables.pop(0)])[0]
@@ -206,9 +243,7 @@ class Remote:
         return self._cluster.gather(self._cluster.each(method, self._shares, *arguments))
 
     def _pass(self, cells: Floats) -> tuple[float, Floats]:
-        """Adds in the order of the shares, whichever worker answers first."""
-        log_likelihoods, counts = zip(*self._ask(tasks.Bound.expect, cells), strict=True)
-        return sum(log_likelihoods), sum(counts[1:], counts[0].copy())
+        return _added(self._ask(tasks.Bound.expect, cells))
 
     def expect(self, model: _core.Model, run: Run) -> tuple[float, Floats]:
         return self._pass(_core.cells_of(model))

@@ -1,6 +1,5 @@
 """A model and the answers that it is checked against."""
 
-import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, Literal
@@ -13,13 +12,14 @@ from .. import _core
 from ..assess.assessment import Assessment
 from ..data.frames import Frame
 from ..data.log import Log, Numbers
+from ..data.names import Labels
 from ..data.responses import Responses
 from ..errors import DataError, ModelError
 from ..estimate.fit import Fit
-from ..models.static import Distributed, StaticModel
-from ..models.tracing._columns import log_of
-from ..models.tracing._model import ModelOverTime
+from ..models.static import StaticModel
+from ..models.tracing.base import ModelOverTime
 from ..runtime import Floats, run
+from ._subject import is_fitted_to, require_local
 
 type Subject = StaticModel | ModelOverTime | Fit[Any]
 type Answers = Responses | Frame | None
@@ -41,24 +41,6 @@ def require_model(model: object) -> StaticModel | ModelOverTime:
             f"{type(model).__name__}"
         )
     return model
-
-
-def require_local(responses: Responses) -> None:
-    if isinstance(responses, Distributed):
-        raise DataError(
-            "the checks need the answers on one machine; pass a sample of the people as a frame"
-        )
-
-
-def is_fitted_to(fit: Fit[Any], responses: Responses | Frame, threads: int | None) -> bool:
-    """Whether these are the answers of the fit, in any order."""
-    if responses is fit.responses:
-        return True
-    try:
-        found = fit.model.log_likelihood(responses, threads=threads)
-    except DataError:
-        return False
-    return math.isclose(found, fit.log_likelihood, rel_tol=1e-10)
 
 
 class Case(ABC):
@@ -92,7 +74,7 @@ class Case(ABC):
     def shown(self, log: Log, item: Numbers, instance: Numbers) -> list[Shown]:
         """The log as the core's test of instances takes it, given each row's item and instance."""
 
-    def families(self, log: Log) -> tuple[list[str], Numbers] | None:
+    def families(self, log: Log) -> Labels | None:
         """What the log's items are instances of, and each row's, if the model has such a thing."""
         return None
 
@@ -175,13 +157,8 @@ class History(Case):
 
     def __init__(self, model: ModelOverTime, responses: Responses, threads: int | None) -> None:
         super().__init__(responses, threads)
-        self._model = model = model.completed(responses)
-        columns, is_tag = model._columns(responses), log_of(responses).is_tag
-        counts_twice = is_tag is not None and bool((columns.answer[is_tag] >= 0).any())
-        self.items, self.core = (
-            model.checked_items,
-            model.core.case(columns, counts_twice, self.run),
-        )
+        self._model = model
+        self.items, self.core = model.case(responses, self.run)
 
     def selection(self, selection: Selection) -> _core.Selection:
         _check_selection(selection)
@@ -203,7 +180,7 @@ class History(Case):
     def predictions(self) -> Floats:
         return self.core.expected_scores(self.run)
 
-    def families(self, log: Log) -> tuple[list[str], Numbers] | None:
+    def families(self, log: Log) -> Labels | None:
         return self._model.families(log)
 
     def shown(self, log: Log, item: Numbers, instance: Numbers) -> list[Shown]:

@@ -1,66 +1,28 @@
 """Rival fits, compared by information criteria and on people that they were not fitted to."""
 
-import json
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from .. import _core
 from ..data.responses import Responses
 from ..errors import DataError, ModelError
+from ..estimate import validation
 from ..estimate.fit import Fit
-from ..runtime import Floats, run, whole
-from ._case import is_fitted_to, require_fit, require_local
+from ..estimate.validation import CrossValidation, standard_error
+from ._case import require_fit
+from ._subject import require_local
 from .draws import Draws
-
-
-@dataclass(frozen=True, eq=False)
-class CrossValidation:
-    """How well a model predicts people that it was not fitted to.
-
-    Attributes:
-        log_loss: Minus the held-out log-likelihood, in nats an answer.
-        se: Its standard error, from the spread of the folds.
-        folds: For each `fold`, its `n_answers`, `log_likelihood` and `log_loss`.
-    """
-
-    log_loss: float
-    se: float
-    folds: pl.DataFrame
-
-
-def _n_answers(responses: Responses) -> float:
-    return sum(_core.n_answers(part.core) for part in responses.parts)
 
 
 def _cross_validate(
     fit: Fit[Any], responses: Responses, folds: int, seed: int, threads: int | None
 ) -> CrossValidation:
     require_local(responses)
-    if not whole("folds", folds, 2) <= min(fit.n_people, 100):
-        raise ModelError(f"folds must be at most 100 and the number of people, got {folds}")
-    weights, rows = responses.weights, []
-    dealt = _core.deal(weights, folds, whole("seed", seed)).reshape(-1, folds)
-    for fold, held in enumerate(np.ascontiguousarray(dealt.T)):
-        rest, test = responses.with_weights((weights - held).clip(0)), responses.with_weights(held)
-        settings = (fit.method, json.loads(fit.constraints), fit.smoothing, fit.options)
-        model = Fit(fit.start, rest, *settings, [], run(threads)).predictive
-        rows.append((fold, _n_answers(test), model.log_likelihood(test, threads=threads)))
-    table = pl.DataFrame(rows, ["fold", "n_answers", "log_likelihood"], orient="row")
-    if (table["n_answers"] == 0).any():
-        raise DataError(f"one of the {folds} folds has no answers; use fewer folds")
-    table = table.with_columns(log_loss=-pl.col("log_likelihood") / pl.col("n_answers"))
-    losses = table["log_loss"].to_numpy()
-    mean = np.average(losses, weights=table["n_answers"].to_numpy())
-    return CrossValidation(float(mean), _standard_error(losses), table)
-
-
-def _standard_error(values: Floats) -> float:
-    return float(values.std(ddof=1)) / math.sqrt(len(values))
+    responses = fit.model.read(responses, threads)
+    return validation.cross_validate(
+        lambda others: fit.refit(others, threads).predictive, responses, folds, seed, threads
+    )
 
 
 def cross_validate(
@@ -69,6 +31,7 @@ def cross_validate(
     """Repeats a fit without each fold of people, and scores its `predictive` model on them.
 
     Every refit has the settings and the start of the original. Adaptive logs need no special care.
+    For a model over time the result is a `ForecastScores`.
     """
     require_fit(fit)
     return _cross_validate(fit, fit.responses, folds, seed, threads)
@@ -97,8 +60,7 @@ def compare(
     first = max(plain, key=lambda name: len(plain[name].responses.groups))
     shared, rows = plain[first].responses, []
     for name, fit in plain.items():
-        same_items = set(fit.items["item"]) == set(plain[first].items["item"])
-        if not (same_items and is_fitted_to(fit, shared, threads)):
+        if not fit.fingerprint.matches(plain[first].fingerprint):
             raise DataError(f"{name!r} and {first!r} are not fits to the same answers")
         draws = fits[name]
         dic = (draws.dic, draws.p_dic) if isinstance(draws, Draws) else (None, None)
@@ -114,5 +76,5 @@ def compare(
     return table.with_columns(
         log_loss=pl.Series([own.log_loss for own in found]),
         excess=pl.Series([own.log_loss - best.log_loss for own in found]),
-        excess_se=pl.Series([_standard_error(gap) for gap in gaps]),
+        excess_se=pl.Series([standard_error(gap) for gap in gaps]),
     ).sort("log_loss", maintain_order=True)

@@ -16,7 +16,7 @@ from ..errors import ConvergenceWarning, DataError, ModelError
 from ..estimate.constraints import as_mapping
 from ..estimate.fit import Fit, tail_of
 from ..models.static import StaticModel
-from ..models.tracing._model import ModelOverTime
+from ..models.tracing.base import ModelOverTime
 from ..runtime import Progress, in_threads, running, whole
 from ._case import Subject, require_model
 

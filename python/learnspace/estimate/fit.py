@@ -178,8 +178,11 @@ class Fit[M: Estimable]:
         Thin estimates lean on those of other items and groups, or on the values that the fit
         started from. `Assessment(fit)`, `score`, `mastery` and `save` use this model.
         """
+        centre, problem = self.start.centred(self.responses, self._run[0]), self.problem
+        if centre is not self.start:
+            problem = self.data.problem(centre.core, self.method, self.constraints, self.smoothing)
         return self.model.with_values(
-            self.problem.predictive(self.model.values, self._counts, self._run)
+            problem.predictive(self.model.values, self._counts, self._run)
         )
 
     def mastery[R](

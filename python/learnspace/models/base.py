@@ -1,5 +1,6 @@
 """What all models share: parameters, fitting and saving."""
 
+import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -19,6 +20,7 @@ from ..estimate.coefficients import Coefficient
 from ..estimate.constraints import Bounds, Fixed, Tied, as_mapping, resolve
 from ..estimate.fit import Fit
 from ..estimate.protocols import Core, Data
+from ..estimate.validation import CrossValidation, cross_validate
 from ..runtime import Floats, Progress, Run, number, run, running, whole
 from .storage import from_json, write_text
 
@@ -80,6 +82,10 @@ class Model(ABC):
         log = responses.log
         sequences = None if log is None else of_sequences(log, responses.weights)
         return Fingerprint(responses.fingerprint(responses.items), sequences)
+
+    def centred(self, responses: Responses, threads: int | None) -> Self:
+        """The model on which the effects of a fit from this one are centred."""
+        return self
 
     def trade_offs(self, constraints: str, run: Run) -> set[int]:
         """The parameters that one answer to each item cannot identify, as far as is known."""
@@ -210,6 +216,28 @@ class Model(ABC):
         constraints = resolve(start, informative, fixed, bounds, tied)
         with running(threads, progress) as job:
             return Fit(start, responses, method, constraints, smoothing, options, notes, job)
+
+    def cross_validate(
+        self,
+        responses: Responses | Frame,
+        folds: int = 5,
+        *,
+        seed: int = 0,
+        threads: int | None = None,
+        **options: Any,
+    ) -> CrossValidation:
+        """How well people who were left out of the fit are predicted, as by `ls.cross_validate`.
+
+        The people are split into `folds` at random, and each fold is scored by the `predictive`
+        model of a fit to the others. `options` go to `fit`.
+        """
+        if unknown := options.keys() - inspect.signature(self.fit).parameters.keys():
+            raise ModelError(f"fit has no option {min(unknown)!r}")
+
+        def fitted(others: Responses) -> Self:
+            return self.fit(others, seed=seed, threads=threads, **options).predictive
+
+        return cross_validate(fitted, self.read(responses, threads), folds, seed, threads)
 
     def to_json(self) -> str:
         """The saved form, which `learnspace.from_json` opens."""

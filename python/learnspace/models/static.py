@@ -29,6 +29,8 @@ from .base import Data, Model
 
 #: Places among the core's marginals, and their weights.
 Output = list[tuple[int, float]]
+#: From cells to the log-likelihood and the expected counts.
+type Pass = Callable[[Floats], tuple[float, Floats]]
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,18 @@ class Distributed(Responses, ABC):
 
     @abstractmethod
     def expectations(self, model: StaticModel, outputs: list[Output]) -> Floats: ...
+
+    @abstractmethod
+    def passes(self, model: Model) -> tuple[list[tuple[Pass, float]], float]:
+        """For a model over time: each part's pass with its cycles, and the people by weight."""
+
+    @abstractmethod
+    def excerpt(self) -> Responses:
+        """A few rows of a log, in its order, that have every name in it."""
+
+    @abstractmethod
+    def mapped(self, work: Callable[[Responses], pl.DataFrame], *, by_row: bool) -> pl.DataFrame:
+        """What `work` gives for each row of a log, or else for each person, in input order."""
 
 
 class StaticModel(Model):

@@ -17,10 +17,10 @@ use crate::runtime::{DataError, ModelError, Run, job};
 type Extent = (f64, f64, Vec<bool>);
 
 /// An E-step that a Python function makes, from the cells to the log-likelihood and the counts.
-struct Remote {
-    pass: Py<PyAny>,
-    cost: f64,
-    n_people: f64,
+pub struct Remote {
+    pub pass: Py<PyAny>,
+    pub cost: f64,
+    pub n_people: f64,
 }
 
 impl EStep for Remote {

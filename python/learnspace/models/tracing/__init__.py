@@ -1,10 +1,10 @@
 """Learning over time."""
 
+from ...estimate.validation import ForecastScores
 from .dynamic import DynamicNetwork, learning
 from .knowledge import KnowledgeTracing
-from .learners import FactoredLearner, JointLearner, SkillLearner
+from .learners import FactoredLearner, JointLearner, Learner, SkillLearner
 from .structure import StructureTracing
-from .validation import ForecastScores
 
 __all__ = [
     "DynamicNetwork",
@@ -12,6 +12,7 @@ __all__ = [
     "ForecastScores",
     "JointLearner",
     "KnowledgeTracing",
+    "Learner",
     "SkillLearner",
     "StructureTracing",
     "learning",

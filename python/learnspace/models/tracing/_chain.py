@@ -1,32 +1,38 @@
 """What the models that follow one joint state share."""
 
 from abc import abstractmethod
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ... import _core
 from ...data.frames import Frame
+from ...data.names import Labels, Vocabulary, quoted
 from ...data.responses import Responses
 from ...errors import DataError
+from ...estimate.validation import Forecasts
 from ...runtime import Floats, run
-from ..static import StaticModel
-from ._columns import Columns, columns_of, keys_of, log_of, read_log, renumber
-from ._model import ModelOverTime, simulation
+from ..base import Model
+from ..static import Distributed, StaticModel
+from ._columns import Columns, columns_of, keys_of, log_of, per_answer, schedule
+from ._markov import MarkovModel
 
 #: The core's answer for a row that only tags another row's answer with one more skill.
 _TAG = np.int8(-2)
 
 
-class ChainModel(ModelOverTime):
-    """A learner's rows with the same `order` are one slice of time, in which nothing is learned."""
+def assigned[M: Model](model: M, kind: str, values: Floats, group: str | None = None) -> M:
+    """`model` with other values for its parameters of one kind."""
+    every = model.values.copy()
+    every[model.core.parameters().positions(kind, None, group)] = values
+    return model.with_values(every)
 
-    @property
-    def core(self) -> _core.Chain:
-        core: _core.Chain = self._compiled
-        return core
+
+class ChainModel(MarkovModel):
+    """A learner's rows with the same `order` are one slice of time, in which nothing is learned."""
 
     @property
     @abstractmethod
@@ -57,45 +63,62 @@ class ChainModel(ModelOverTime):
         return tuple(self.slice.reported)
 
     @cached_property
-    def item_places(self) -> dict[str, int]:
-        return {item: at for at, item in enumerate(self.items)}
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary("item", self.items)
 
     @cached_property
-    def state_levels(self) -> NDArray[np.uint8]:
-        return self.core.states()
-
-    @cached_property
-    def reported(self) -> list[int]:
-        places = {name: at for at, name in enumerate(self.hidden)}
-        return [places[name] for name in self.skills]
+    def right(self) -> list[int]:
+        """Each item's category of a fully right answer, or else its last."""
+        codebooks = self.slice.codebooks.values()
+        return [own.size - 1 if own.right is None else own.right for own in codebooks]
 
     def as_mastery(self, levels: Floats) -> Floats:
-        """From the expected levels of all hidden variables to those of the skills, from 0 to 1."""
-        scaled = levels / (np.array(list(self.hidden.values())) - 1)
-        mastery: Floats = np.minimum(scaled[..., self.reported], 1)
-        return mastery
+        """From each skill's expected level to its mastery, which is less if the best is first."""
+        levels[..., self.slice.best_first] = 1 - levels[..., self.slice.best_first]
+        return levels
 
     def read(self, responses: Responses | Frame, threads: int | None) -> Responses:
-        log = read_log(responses, threads, levels=self.slice.codebooks)
-        return self.slice.read(log, threads)
+        log = self._read(responses, threads, self.slice.codebooks)
+        return log.under(self.slice.codebooks)
 
-    def _columns(self, responses: Responses) -> Columns:
+    def names_in(self, responses: Responses) -> Iterator[tuple[Vocabulary, Labels]]:
         log = log_of(responses)
-        return columns_of(responses)._replace(
-            item=renumber(log.items, log.item, self.items, "items"),
-            answer=log.answers if log.is_tag is None else np.where(log.is_tag, _TAG, log.answers),
-        )
+        yield self.vocabulary, Labels(log.items, log.item)
+        if self.groups and log.roles.group is not None:
+            yield Vocabulary("group", self.groups), log.labels(log.roles.group)
+
+    def _named(self, responses: Responses) -> tuple[dict[str, Any], Columns]:
+        log = log_of(responses)
+        item, unseen = self.vocabulary.match(Labels(log.items, log.item))
+        if unseen:
+            raise DataError(
+                f"the log has the items {quoted(unseen)}, and the model does not say what they "
+                "test; filter those rows out or add the items"
+            )
+        answer = log.answers if log.is_tag is None else np.where(log.is_tag, _TAG, log.answers)
+        return self.spec, columns_of(responses)._replace(item=item, answer=answer)
 
     def _report(
         self, responses: Responses, smooth: bool, threads: int | None
     ) -> tuple[Floats, NDArray[np.uint32], Floats]:
-        chance, rows, levels = self.core.report(self._columns(responses), smooth, run(threads))
-        return chance, rows, self.as_mastery(levels.reshape(-1, len(self.hidden)))
+        model, columns = self.placed(responses)
+        chance, rows, mastery = model.core.report(columns, self.right, smooth, run(threads))
+        return chance, rows, self.as_mastery(mastery.reshape(-1, len(self.skills)))
+
+    def forecasts(self, responses: Responses, threads: int | None) -> Forecasts:
+        (model, columns), log = self.placed(responses), log_of(responses)
+        rows = np.arange(len(log.person))
+        chances = model.core.forecasts(columns, run(threads)).reshape(len(rows), -1)
+        right = np.array(self.right)[columns.item]
+        chance = per_answer(log, chances[rows, right], pl.col("chance").first())
+        return Forecasts(keys_of(log), chance, chances[rows, log.answers], log.answers == right)
 
     def predict(self, responses: Responses | Frame, *, threads: int | None = None) -> pl.DataFrame:
         """Each row of the log, in its order, with the `chance` of a fully right answer given the
         learner's earlier slices."""
         responses = self.read(responses, threads)
+        if isinstance(responses, Distributed):
+            return responses.mapped(partial(self.predict, threads=threads), by_row=True)
         chance = self._report(responses, False, threads)[0]
         return keys_of(log_of(responses)).with_columns(chance=chance)
 
@@ -116,6 +139,8 @@ class ChainModel(ModelOverTime):
     def mastery(self, responses: Responses | Frame, *, threads: int | None = None) -> Floats:
         """People, by first appearance, by `skills`: mastery in each one's last slice."""
         responses = self.read(responses, threads)
+        if isinstance(responses, Distributed):
+            return self._mastery_on(responses, threads)
         _, rows, mastery = self._report(responses, False, threads)
         is_last = pl.Series(log_of(responses).person[rows]).is_last_distinct()
         return mastery.compress(is_last.to_numpy(), axis=0)
@@ -131,27 +156,27 @@ class ChainModel(ModelOverTime):
     ) -> pl.DataFrame:
         """A log of `n` new people over `length` slices.
 
-        Each slice has every item, or `per_slice` of them at random. With `states`, the column
-        `state` holds the true level of each of the `skills`.
+        Each slice has every item, or `per_slice` of them at random. Groups are drawn evenly. With
+        `states`, the column `state` holds the true level of each of the `skills`.
         """
         width = len(self.items)
         if per_slice is not None and per_slice not in range(1, width + 1):
             raise DataError(f"per_slice must be from 1 to {width}, got {per_slice!r}")
-        log, item, seed = simulation(n, length, width, seed)
+        log, item, seed = schedule(n, length, width, seed)
         if per_slice is not None:
             shuffled = np.random.default_rng(seed).permuted(item.reshape(-1, width), axis=1)
             kept = item < per_slice
             log = Columns(log.person[kept], log.order[kept], log.answer[kept], log.weights)
             item = shuffled.ravel()[kept]
+        log, groups = self._draw_groups(log, seed)
         answers, truth = self.core.simulate(log._replace(item=item), seed)
-        correct = np.zeros(len(item), dtype=np.int64)
-        for at, codebook in enumerate(self.slice.codebooks.values()):
-            correct[item == at] = codebook.values(answers[item == at])
-        names = pl.Series(self.items).gather(item)
-        frame = pl.DataFrame(
-            {"person": log.person, "order": log.order, "item": names, "correct": correct}
-        )
+        numbers = [own.numbers for own in self.slice.codebooks.values()]
+        firsts = np.cumsum([0, *map(len, numbers)])
+        table = {"person": log.person, "order": log.order, "item": pl.Series(self.items)[item]}
+        correct = np.concatenate(numbers)[firsts[item] + answers]
+        frame = pl.DataFrame(table | groups).with_columns(correct=correct)
         if not states:
             return frame
-        levels_of = dict(zip(self.skills, self.state_levels[:, self.reported].T, strict=True))
-        return frame.with_columns(state=pl.DataFrame(levels_of).to_struct().gather(truth))
+        levels = dict(zip(self.hidden, self.core.states().T, strict=True))
+        of_skills = pl.DataFrame({skill: levels[skill] for skill in self.skills})
+        return frame.with_columns(state=of_skills.to_struct().gather(truth))

@@ -1,21 +1,18 @@
 """An ordered log as the columns of numbers that the core takes."""
 
-from collections.abc import Sequence
+import secrets
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...data.codebook import Codebooks
-from ...data.frames import Frame, column_names
 from ...data.log import Log, Numbers
-from ...data.names import quoted
 from ...data.responses import Responses
-from ...errors import DataError
-from ...runtime import Floats
-from ..static import Distributed
+from ...errors import DataError, TooLargeError
+from ...runtime import Floats, whole
 
+MAX_SIMULATED_ROWS = 200_000_000
 NONE: Numbers = np.zeros(0, dtype=np.uint32)
 
 
@@ -32,34 +29,12 @@ class Columns(NamedTuple):
     group: Numbers = NONE
 
 
-def read_log(
-    frame: Responses | Frame,
-    threads: int | None,
-    *,
-    levels: Codebooks | None = None,
-    grouped: bool = False,
-    extra: str | None = None,
-) -> Responses:
-    """Responses that keep a log, with the column `extra`. A frame has the usual names."""
-    if isinstance(frame, Distributed) or hasattr(frame, "to_delayed"):
-        raise DataError("a model of learning runs on one machine; pass the log as a polars frame")
-    if isinstance(frame, Responses):
-        if frame.log is None:
-            raise DataError("a model of learning needs a log; use Responses.from_long")
-        if frame.has_dont_know:
-            raise DataError('a model of learning has no "don\'t know"; count those as wrong')
-        return frame
-    return Responses.from_long(
-        frame,
-        keep=[] if extra is None else [extra],
-        group="group" if grouped and "group" in column_names(frame) else None,
-        categories=levels,
-        threads=threads,
-    )
-
-
 def log_of(responses: Responses) -> Log:
-    assert responses.log is not None
+    if responses.log is None:
+        raise DataError(
+            "this needs the log on one machine; on a cluster there are fit, log_likelihood, "
+            "standard_errors, predict and mastery"
+        )
     return responses.log
 
 
@@ -68,26 +43,6 @@ def columns_of(responses: Responses) -> Columns:
     log = log_of(responses)
     order = np.zeros(0, np.int64) if log.order is None else log.order
     return Columns(log.person, order, log.answers, responses.weights)
-
-
-def renumber(names: Sequence[str], codes: Numbers, known: Sequence[str], what: str) -> Numbers:
-    """From positions among the log's `names` to positions among the model's `known` ones."""
-    if list(names) == list(known):
-        return codes
-    places = {name: at for at, name in enumerate(known)}
-    if foreign := [name for name in names if name not in places]:
-        raise DataError(
-            f"the log has the {what} {quoted(foreign)}, which the model lacks; filter those rows "
-            "out, or fit a new model to this log"
-        )
-    return np.array([places[name] for name in names], dtype=np.uint32)[codes]
-
-
-def same_answer(log: Log) -> list[pl.Series]:
-    """The keys that the rows of one answer with several skills have in common."""
-    others = [name for name in (log.roles.order, log.roles.instance) if name is not None]
-    keys = [pl.Series(log.person), pl.Series(log.item), *(log.frame[name] for name in others)]
-    return [key.alias(f"key{at}") for at, key in enumerate(keys)]
 
 
 def keys_of(log: Log) -> pl.DataFrame:
@@ -101,3 +56,24 @@ def keys_of(log: Log) -> pl.DataFrame:
             for name in columns
         ]
     )
+
+
+def per_answer(log: Log, chance: Floats, summary: pl.Expr) -> Floats:
+    """Gives all the rows of an answer with several skills one `summary` of their `chance`."""
+    if log.is_tag is None:
+        return chance
+    others = (log.frame[name] for name in (log.roles.order, log.roles.instance) if name)
+    keys = {f"key{at}": key for at, key in enumerate([log.person, log.item, *others])}
+    table = pl.DataFrame({**keys, "chance": chance})
+    return table.select(summary.over(list(keys))).to_series().to_numpy()
+
+
+def schedule(n: int, length: int, width: int, seed: int | None) -> tuple[Columns, Numbers, int]:
+    """An empty log of `n` people by `length` times by `width` rows, each row's place in that
+    width, and the seed to use."""
+    n, length = whole("n", n), whole("length", length, 1)
+    if n * length * width > MAX_SIMULATED_ROWS:
+        raise TooLargeError(f"{n * length * width:,} rows pass the limit of {MAX_SIMULATED_ROWS:,}")
+    person, order, place = np.indices((n, length, width), dtype=np.uint32).reshape(3, -1)
+    log = Columns(person, order.astype(np.int64), np.full(len(person), -1, np.int8), np.ones(n))
+    return log, place, secrets.randbits(63) if seed is None else whole("seed", seed)

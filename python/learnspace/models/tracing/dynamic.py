@@ -1,5 +1,6 @@
 """Dynamic Bayesian networks."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal, overload
@@ -17,8 +18,8 @@ from ...network.rules import Rule
 from ...runtime import Floats, to_json, whole
 from ..network import Network
 from ..storage import OPENERS
-from ._chain import ChainModel
-from .learners import FactoredLearner, JointLearner
+from ._chain import ChainModel, assigned
+from .learners import FactoredLearner, JointLearner, Learner, MarkovLearner
 
 Node = dict[str, Any]
 #: The most nodes in an unrolled network.
@@ -60,9 +61,22 @@ def _renamed_term(term: Node, names: Mapping[str, str]) -> Node:
     return {how: [_renamed_term(own, names) for own in inner]}
 
 
+def _renamed_kind(kind: str, names: Mapping[str, str]) -> str:
+    """A kind of parameter such as `slope(add)`, with the nodes in it renamed."""
+    if not kind.startswith(("slope(", "share(", "strength(")):
+        return kind
+    inside = sorted((name for name in names if name in kind), key=len, reverse=True)
+    pattern = rf"(?<=[( ])(?<!= )({'|'.join(map(re.escape, inside))})(?=[), ])"
+    return re.sub(pattern, lambda found: names[found[0]], kind) if inside else kind
+
+
 def _renamed(node: Node, names: Mapping[str, str]) -> Node:
-    terms = [_renamed_term(term, names) for term in node["terms"]]
-    return node | {"name": names.get(node["name"], node["name"]), "terms": terms}
+    return node | {
+        "name": names.get(node["name"], node["name"]),
+        "terms": [_renamed_term(term, names) for term in node["terms"]],
+        "values": {_renamed_kind(kind, names): own for kind, own in node.get("values", {}).items()},
+        "fixed": [_renamed_kind(kind, names) for kind in node.get("fixed", [])],
+    }
 
 
 def _variant(node: Node, rule: Rule | None, name: str | None = None) -> Node:
@@ -80,14 +94,22 @@ class DynamicNetwork(ChainModel):
             `learning("add")`. In the rule a name stands for the level in the earlier slice, and a
             name with a prime, as in `"add'"`, for that in the later one. Other nodes keep their
             level. By default each binary skill has `learning(skill)`.
+        groups: Groups of learners with their own first slice, by default those of the network. A
+            fit to responses with a `group` column adds them by itself.
     """
 
+    kind = "dynamic_network"
+
     def __init__(
-        self, network: Network | Fit[Network], transitions: Mapping[str, Rule] | None = None
+        self,
+        network: Network | Fit[Network],
+        transitions: Mapping[str, Rule] | None = None,
+        *,
+        groups: Iterable[object] = (),
     ) -> None:
         first = network.predictive if isinstance(network, Fit) else network
-        if not isinstance(first, Network) or first.groups:
-            raise ModelError(f"expected a Network without groups, or a fit of one; got {network!r}")
+        if not isinstance(first, Network):
+            raise ModelError(f"expected a Network or a fit of one, got {network!r}")
         hidden = {own["name"]: own for own in first.fragment.nodes if own["role"] != "task"}
         if transitions is None:
             binary = (name for name in first.skills if len(hidden[name]["levels"]) == 2)
@@ -97,20 +119,26 @@ class DynamicNetwork(ChainModel):
         if odd := [name for name in transitions if name not in hidden]:
             raise ModelError(f"only hidden nodes have transitions, unlike {quoted(odd)}")
         later = (_variant(hidden[name], rule, f"{name}'") for name, rule in transitions.items())
-        both = Network(first, Fragment(tuple(later)))
-        spec = {
-            "network": {
-                "nodes": both.fragment.nodes,
-                "joints": both.fragment.joints,
-                "groups": [],
-            },
-            "next": [(name, f"{name}'") for name in transitions],
+        both = Network(first, Fragment(tuple(later)), groups=first.groups)
+        names = names_of(groups, "groups") or list(first.groups)
+        if first.groups and set(names) != set(first.groups):
+            raise ModelError(f"groups must be those of the network, {quoted(first.groups)}")
+        network = {
+            "nodes": both.fragment.nodes,
+            "joints": both.fragment.joints,
+            "groups": names,
+            "pool": True,
         }
-        self._compiled = _core.Chain(to_json({"dynamic_network": spec})).with_values(both.values)
+        spec = {"network": network, "next": [(name, f"{name}'") for name in transitions]}
+        core = _core.Tracing(to_json({self.kind: spec}))
+        self._compiled = core.with_parameters([first.core.parameters()])
+
+    def _with_groups(self, spec: dict[str, Any], groups: list[str]) -> dict[str, Any]:
+        return spec | {"network": spec["network"] | {"groups": groups}}
 
     @cached_property
     def next_nodes(self) -> dict[str, str]:
-        return dict(self.spec["dynamic_network"]["next"])
+        return dict(self.spec["next"])
 
     def _nodes(self, part: Literal["tasks", "hidden", "later"]) -> list[Node]:
         later = set(self.next_nodes.values())
@@ -120,36 +148,47 @@ class DynamicNetwork(ChainModel):
                 return "tasks"
             return "later" if node["name"] in later else "hidden"
 
-        every = self.spec["dynamic_network"]["network"]["nodes"]
+        every = self.spec["network"]["nodes"]
         return [node for node in every if part_of(node) == part]
 
-    def _network(self, every: Iterable[Node], joints: Iterable[Node] | None = None) -> Network:
-        own = self.spec["dynamic_network"]["network"]["joints"] if joints is None else joints
-        return Network(Fragment(tuple(every), tuple(own)))
-
-    def _values_of(self, part: Literal["tasks", "later"]) -> Floats:
-        """A network's parameters go by part: the tasks, the first slice, then the later nodes."""
-        names = [node["name"] for node in self._nodes(part)]
-        return self.values.compress(self.labels["item"].is_in(names).fill_null(False).to_numpy())
+    def _network(
+        self,
+        every: Iterable[Node],
+        joints: Iterable[Node] | None = None,
+        groups: Iterable[str] = (),
+        within: Mapping[str, Mapping[str, str]] = {},
+    ) -> Network:
+        """A static network with this model's values. For a node that was renamed, or whose parents
+        were, `within` has the old and the new names."""
+        own = self.spec["network"]["joints"] if joints is None else joints
+        network = Network(Fragment(tuple(every), tuple(own)), groups=groups)
+        ours = self.core.parameters().renamed(
+            {old: new.get(old, old) for old, new in within.items()}
+        )
+        core = network.core.with_parameters([ours])
+        values, theirs = core.values().copy(), core.parameters()
+        for kind, owner in zip(*self.core.labels()[:2], strict=True):
+            names = within.get(owner, {})
+            owner = names.get(owner, owner)
+            if (new := _renamed_kind(kind, names)) != kind and (at := theirs.positions(new, owner)):
+                values[at] = ours.get(kind, owner)
+        return network.with_values(values)
 
     @cached_property
     def slice(self) -> Network:
-        network = self._network([*self._nodes("hidden"), *self._nodes("tasks")])
-        return network.with_values(self.values[: len(network.values)])
+        return self._network([*self._nodes("hidden"), *self._nodes("tasks")], groups=self.groups)
 
     @cached_property
     def step(self) -> Network:
         """Uniform roots for the earlier slice, the later slice, and its tasks."""
-        roots = [_variant(node, None) for node in self._nodes("hidden")]
+        uniform = {
+            name: rules.table(probabilities=[1 / n] * n, fixed=True)
+            for name, n in self.hidden.items()
+        }
+        roots = [_variant(node, uniform[node["name"]]) for node in self._nodes("hidden")]
         tasks = [_renamed(node, self.next_nodes) for node in self._nodes("tasks")]
-        network = self._network([*roots, *self._nodes("later"), *tasks], ())
-        values, head, tail = (
-            network.values.copy(),
-            self._values_of("tasks"),
-            self._values_of("later"),
-        )
-        values[: len(head)], values[len(values) - len(tail) :] = head, tail
-        return network.with_values(values)
+        every = [*roots, *self._nodes("later"), *tasks]
+        return self._network(every, (), within=dict.fromkeys(self.items, self.next_nodes))
 
     @cached_property
     def hidden(self) -> dict[str, int]:
@@ -183,46 +222,50 @@ class DynamicNetwork(ChainModel):
             return self.slice
         if n * (len(later) + len(tasks)) > MAX_UNROLLED:
             raise TooLargeError(f"{n} slices pass the limit of {MAX_UNROLLED:,} nodes")
+        later = [node | {"common": True} for node in later] if self.groups else later
         every, before = [*hidden, *tasks], dict[str, str]()
+        second = {new: f"{old}@1" for old, new in self.next_nodes.items()}
         for time in range(1, n):
             now = {name: f"{name}@{time}" for name in (*self.next_nodes, *self.items)}
             primed = {new: now[old] for old, new in self.next_nodes.items()}
             every += [_renamed(node, before | primed) for node in later]
             every += [_renamed(node, now) for node in tasks]
             before = now
-        return self._network(every).with_values(self.values)
+        return self._network(every, groups=self.groups, within=dict.fromkeys(second, second))
 
     def with_prior(self, probabilities: Floats) -> Network:
         members = [_variant(node, Rule({"form": "joint"})) for node in self._nodes("hidden")]
         joint = {"nodes": list(self.hidden), "structure": None}
         network = self._network([*members, *self._nodes("tasks")], [joint])
         profiles = np.zeros(list(self.hidden.values()))
-        profiles[tuple(self.state_levels.T)] = probabilities
-        return network.with_values(np.concatenate([self._values_of("tasks"), profiles.ravel()]))
+        profiles[tuple(self.core.states().T)] = probabilities
+        return assigned(network, "profile", profiles.ravel())
 
     @overload
-    def learner(self, *, factored: Literal[False] = False) -> JointLearner: ...
+    def learner(
+        self, group: object = None, *, factored: Literal[False] = False
+    ) -> JointLearner: ...
     @overload
-    def learner(self, *, factored: Literal[True]) -> FactoredLearner: ...
-    def learner(self, *, factored: bool = False) -> JointLearner | FactoredLearner:
+    def learner(self, group: object = None, *, factored: Literal[True]) -> FactoredLearner: ...
+    def learner(
+        self, group: object = None, *, factored: bool = False
+    ) -> JointLearner | FactoredLearner:
         """A new learner, to be followed answer by answer.
 
         With `factored`, only each node's own probabilities are carried between slices. That is an
         approximation, for networks whose joint state is too large to list.
         """
-        return FactoredLearner(self) if factored else JointLearner(self)
+        return FactoredLearner(self, group) if factored else JointLearner(self, group)
 
-    @cached_property
-    def labels(self) -> pl.DataFrame:
-        """In a transition, a guess is learning and a slip is forgetting."""
-        kind, is_later = pl.col("parameter"), pl.col("item").is_in(list(self.next_nodes.values()))
-        named = kind.replace({"guess": "learn", "slip": "forget"})
-        labels = super().labels
-        return labels.with_columns(pl.when(is_later).then(named).otherwise(kind))
+    def open_learner(self, text: str) -> Learner:
+        return MarkovLearner.reopened(self, text, JointLearner, FactoredLearner)
 
     def named_labels(self) -> pl.DataFrame:
-        first = self.slice.named_labels()
-        return pl.concat([first, super().named_labels()[first.height :]])
+        """The first slice's own, such as its profiles by name, among those of the transitions."""
+        labels, first = super().named_labels(), self.slice.named_labels()
+        profiles = labels["parameter"].eq("profile").arg_true()
+        names = first.filter(parameter="profile")["item"]
+        return labels.with_columns(labels["item"].scatter(profiles, names))
 
     def _is_prior(self) -> pl.Expr:
         return ~pl.col("item").is_in([*self.items, *self.next_nodes.values()]).fill_null(False)
@@ -234,4 +277,4 @@ class DynamicNetwork(ChainModel):
         return f"<DynamicNetwork of {len(self.skills)} skills and {len(self.items)} items>"
 
 
-OPENERS["dynamic_network"] = lambda saved: DynamicNetwork.from_core(_core.Chain.open(saved))
+OPENERS[DynamicNetwork.kind] = DynamicNetwork.open

@@ -1,55 +1,32 @@
 """Bayesian knowledge tracing."""
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
-from typing import Any
-from weakref import WeakKeyDictionary
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from ... import _core
-from ...data.categories import BINARY
-from ...data.frames import Frame, labels_of
+from ...data.codebook import Codebooks
+from ...data.frames import Frame
 from ...data.log import Log, Numbers, number
-from ...data.names import names_of, quoted
+from ...data.names import Labels, Vocabulary, names_of, quoted
 from ...data.responses import Responses
 from ...errors import DataError, ModelError
 from ...runtime import Floats, run, to_json
 from ..blim import ByItem, by_item
+from ..static import Distributed
 from ..storage import OPENERS
-from ._columns import NONE, Columns, columns_of, keys_of, log_of, read_log, renumber, same_answer
-from ._model import ModelOverTime, simulation
-from .learners import SkillLearner
+from ._columns import NONE, Columns, columns_of, keys_of, log_of, per_answer, schedule
+from ._markov import UNSEEN, MarkovModel, in_order
+from .learners import Learner, MarkovLearner, SkillLearner
 
 _KINDS = ("initial", "learn", "forget", "slip", "guess")
-#: Numbering a long column of names costs as much as a fit, so it is done once for each log.
-_SKILLS = WeakKeyDictionary[Log, tuple[list[str], Numbers]]()
+_INITIAL, _LEARN, _FORGET, _SLIP, _GUESS = _core.Tracing.defaults()
 
 
-def _named(column: pl.Series) -> tuple[list[str], Numbers]:
-    names, codes = number(column)
-    return labels_of(names).to_list(), codes
-
-
-def _skills(log: Log) -> tuple[list[str], Numbers]:
-    """What is traced: the log's skills, or its items if it has none."""
-    name = log.roles.skill
-    if name is None or name == log.roles.item:
-        return log.items, log.item
-    if log not in _SKILLS:
-        _SKILLS[log] = _named(log.frame[name])
-    return _SKILLS[log]
-
-
-def _pairs(log: Log, skill: Numbers) -> tuple[list[tuple[int, str]], Numbers]:
-    """The distinct pairs of a skill's position and an item, and each row's place among them."""
-    n = len(log.items)
-    keys, codes = number(pl.Series(skill.astype(np.int64) * n + log.item))
-    return [(key // n, log.items[key % n]) for key in keys], codes
-
-
-class KnowledgeTracing(ModelOverTime):
+class KnowledgeTracing(MarkovModel):
     """Each skill is mastered or not, and may be learned or forgotten after each attempt.
 
     The values are where a fit starts. Each is one number, or a mapping by skill.
@@ -69,23 +46,27 @@ class KnowledgeTracing(ModelOverTime):
             `group` column adds them by itself.
     """
 
+    kind = "knowledge_tracing"
+
     def __init__(
         self,
         forgetting: bool = False,
         *,
         skills: Iterable[object] | None = None,
-        initial: ByItem = 0.35,
-        learn: ByItem = 0.15,
+        initial: ByItem = _INITIAL,
+        learn: ByItem = _LEARN,
         forget: ByItem | None = None,
-        slip: ByItem = 0.1,
-        guess: ByItem = 0.2,
+        slip: ByItem = _SLIP,
+        guess: ByItem = _GUESS,
         by_problem: bool = False,
         resource: str | None = None,
         groups: Iterable[object] = (),
     ) -> None:
         if forget is not None and not forgetting:
             raise ModelError("a rate of forgetting needs forgetting=True")
-        given = (initial, learn, 0.05 if forget is None else forget, slip, guess)
+        given = (initial, learn, _FORGET if forget is None else forget, slip, guess)
+        if not isinstance(resource, str | None):
+            raise ModelError(f"resource must be the name of a column, got {resource!r}")
         if skills is None:
             skills = next((own for own in given if isinstance(own, Mapping)), ())
         names = names_of(skills, "skills")
@@ -108,118 +89,114 @@ class KnowledgeTracing(ModelOverTime):
             "groups": names_of(groups, "groups"),
             "start": start,
         }
-        self._compiled = _core.Tracing(to_json(spec))
+        self._compiled = _core.Tracing(to_json({self.kind: spec}))
 
-    @property
-    def core(self) -> _core.Tracing:
-        core: _core.Tracing = self._compiled
-        return core
-
-    @property
+    @cached_property
     def skills(self) -> tuple[str, ...]:
         """The skills' names. A model that takes them from the log has none until it is fitted."""
         return tuple(self.spec["skills"])
 
     @property
-    def groups(self) -> tuple[str, ...]:
-        """The groups that have their own initial mastery, if any do."""
-        return tuple(self.spec["groups"])
-
-    @property
     def checked_items(self) -> tuple[str, ...]:
         return self.skills
 
-    def families(self, log: Log) -> tuple[list[str], Numbers] | None:
-        return None if log.roles.skill in (None, log.roles.item) else _skills(log)
+    def families(self, log: Log) -> Labels | None:
+        return None if log.roles.skill in (None, log.roles.item) else log.skills
 
     @cached_property
-    def places(self) -> dict[Any, dict[str, int]]:
-        """The positions of skills, resources and groups, and by its position a skill's problems."""
-        lists = {kind: self.spec[f"{kind}s"] for kind in ("skill", "resource", "group")}
-        return {
-            key: {name: at for at, name in enumerate(names)}
-            for key, names in [*lists.items(), *enumerate(self.spec["problems"])]
-        }
+    def vocabularies(self) -> dict[str | int, Vocabulary]:
+        """The skills, any kinds of resource, and by its position any problems of a skill."""
+        found: dict[str | int, Vocabulary] = {"skill": Vocabulary("skill", self.skills)}
+        if self.spec["resources"]:
+            found["resource"] = Vocabulary("resource", self.spec["resources"])
+        problems = enumerate(self.spec["problems"])
+        return found | {skill: Vocabulary("item", own) for skill, own in problems if own}
+
+    @cached_property
+    def with_any_name(self) -> Self:
+        """This model with one more name in each list, which stands for any that it has not seen."""
+        spec = self.spec | {"skills": [*self.skills, UNSEEN], "start": self.spec["start"][:1]}
+        if spec["resources"]:
+            spec["resources"] = [*spec["resources"], UNSEEN]
+        if spec["problems"]:
+            spec["problems"] = [[*own, UNSEEN] for own in [*spec["problems"], []]]
+        return self.revised(spec, [UNSEEN] if self.groups else [])
 
     def read(self, responses: Responses | Frame, threads: int | None) -> Responses:
-        responses = read_log(
-            responses, threads, grouped=bool(self.groups), extra=self.spec["resource"]
-        )
-        if odd := [item for item, own in responses.levels.items() if len(own) != len(BINARY)]:
+        keep = [] if self.spec["resource"] is None else [self.spec["resource"]]
+        responses = self._read(responses, threads, keep=keep)
+        if odd := [item for item, own in responses.codebooks.items() if own.size != 2]:
             raise DataError(f"tracing needs answers that are right or wrong, unlike {quoted(odd)}")
-        return responses
+        return responses.under(Codebooks().of(responses.items))
 
-    def completed(self, responses: Responses, *, grouped: bool = False) -> KnowledgeTracing:
-        """This model, with any names that it has left open taken from the log."""
-        log, spec = log_of(responses), dict(self.spec)
-        if not spec["skills"]:
-            spec["skills"] = _skills(log)[0]
-        if spec["by_problem"] and not spec["problems"]:
-            spec["problems"] = [[] for _ in spec["skills"]]
-            for skill, item in _pairs(log, renumber(*_skills(log), spec["skills"], "skills"))[0]:
-                spec["problems"][skill].append(item)
-        if spec["resource"] is not None and not spec["resources"]:
-            spec["resources"] = sorted(_named(log.column(spec["resource"]))[0])
-        if grouped and log.roles.group is not None and not spec["groups"]:
-            spec["groups"] = sorted(_named(log.frame[log.roles.group])[0])
-        if spec == self.spec:
-            return self
-        if self.skills:
-            spec["start"] = self.item_table().drop("item").to_numpy()
-        return self.from_core(_core.Tracing(to_json(spec)))
+    def _problems(self, log: Log, skill: Numbers, n_skills: int) -> tuple[list[list[str]], Numbers]:
+        """Each skill's problems with those that the log adds, and each row's place among them."""
+        problems = [list(own) for own in self.spec["problems"]]
+        problems += [[] for _ in range(len(problems), n_skills)]
+        pairs, codes = number(pl.Series(skill.astype(np.int64) * len(log.items) + log.item))
+        places = []
+        for pair in pairs:
+            own, item = divmod(pair, len(log.items))
+            known = self.vocabularies.get(own)
+            if known is None or (place := known.find(log.items[item])) is None:
+                place = len(problems[own])
+                problems[own].append(log.items[item])
+            places.append(place)
+        return problems, np.array(places, np.uint32)[codes]
 
-    def for_fitting(
-        self, responses: Responses, fixed: Mapping[Any, Any]
-    ) -> tuple[KnowledgeTracing, list[str]]:
-        model = self.completed(responses, grouped=True)
+    def _named(self, responses: Responses) -> tuple[dict[str, Any], Columns]:
+        log, spec, item, resource = log_of(responses), dict(self.spec), NONE, NONE
+        skill, unseen = self.vocabularies["skill"].match(log.skills, some_known=bool(self.skills))
+        if unseen:
+            spec |= {"skills": [*self.skills, *unseen], "start": spec["start"][:1]}
+        if spec["by_problem"]:
+            spec["problems"], item = self._problems(log, skill, len(spec["skills"]))
+        if spec["resource"] is not None:
+            known = Vocabulary("resource", spec["resources"])
+            resource, unseen = in_order(known, log.labels(spec["resource"]))
+            spec["resources"] = [*spec["resources"], *unseen]
+        return spec, columns_of(responses)._replace(skill=skill, item=item, resource=resource)
+
+    def names_in(self, responses: Responses) -> Iterator[tuple[Vocabulary, Labels]]:
+        log, spec = log_of(responses), self.spec
+        yield self.vocabularies["skill"], log.skills
+        if spec["by_problem"]:
+            items = dict.fromkeys(item for own in spec["problems"] for item in own)
+            yield Vocabulary("item", items), Labels(log.items, log.item)
+        if spec["resource"] is not None:
+            yield Vocabulary("resource", spec["resources"]), log.labels(spec["resource"])
+        if self.groups and log.roles.group is not None:
+            yield Vocabulary("group", self.groups), log.labels(log.roles.group)
+
+    def for_fitting(self, responses: Responses, fixed: Mapping[Any, Any]) -> tuple[Self, list[str]]:
+        model = super().for_fitting(responses, fixed)[0]
         varies = model.spec["problems"] or model.spec["resources"] or model.groups
         note = "The table shows each skill's means; fit.model.parameters() has every value."
         return model, [note] if varies else []
 
-    def _columns(self, responses: Responses) -> Columns:
-        log, spec = log_of(responses), self.spec
-        skill = renumber(*_skills(log), spec["skills"], "skills")
-        item = resource = group = NONE
-        if spec["problems"]:
-            pairs, codes = _pairs(log, skill)
-            if foreign := [name for own, name in pairs if name not in self.places[own]]:
-                raise DataError(f"the model has no slip and guess for the items {quoted(foreign)}")
-            item = np.array([self.places[own][name] for own, name in pairs], np.uint32)[codes]
-        if spec["resources"]:
-            kinds = _named(log.column(spec["resource"]))
-            resource = renumber(*kinds, spec["resources"], "kinds of resource")
-        if self.groups:
-            if (column := log.of_people(log.roles.group)) is None:
-                raise DataError(f"this model needs each learner's group: {quoted(self.groups)}")
-            group = renumber(*_named(column), self.groups, "groups")
-        return columns_of(responses)._replace(
-            skill=skill, item=item, resource=resource, group=group
-        )
+    def centred(self, responses: Responses, threads: int | None) -> Self:
+        """Problems and resources without values of their own yet are centred on a fit by skill.
+
+        From anywhere else, thin data let their effects stand in for the learners' states.
+        """
+        alike = {"by_problem": False, "problems": [], "resource": None, "resources": []}
+        by_skill = self.revised(self.spec | alike)
+        if len(by_skill.values) == len(self.values):
+            return self
+        if not np.array_equal(by_skill.revised(self.spec).values, self.values):
+            return self
+        return by_skill.fit(responses, starts=1, threads=threads).predictive.revised(self.spec)
 
     def _is_prior(self) -> pl.Expr:
         return pl.col("parameter") == "initial"
 
     def named_labels(self) -> pl.DataFrame:
-        labels, spec = super().named_labels(), self.spec
-        problems = [name for own in spec["problems"] for name in own or [None]]
-        for column, kinds, names in (
-            ("resource", ("learn", "forget"), spec["resources"] * len(self.skills)),
-            ("problem", ("slip", "guess"), problems),
-        ):
-            if names:
-                rank = pl.int_range(pl.len()).over("parameter")
-                place = labels.select(pl.when(pl.col("parameter").is_in(kinds)).then(rank))
-                own = pl.Series(column, names, pl.String).gather(place.to_series())
-                labels = labels.with_columns(own)
-        return labels
+        details = zip(("resource", "problem"), self.core.details(), strict=True)
+        used = (pl.Series(kind, own, pl.String) for kind, own in details if self.spec[f"{kind}s"])
+        return super().named_labels().with_columns(used)
 
     def item_table(self) -> pl.DataFrame:
         return self._means(*_KINDS)
-
-    def log_likelihood(self, responses: Responses | Frame, *, threads: int | None = None) -> float:
-        """The logarithm of the probability of all the answers, in nats."""
-        responses = self.read(responses, threads)
-        return ModelOverTime.log_likelihood(self.completed(responses), responses, threads=threads)
 
     def predict(
         self, responses: Responses | Frame, *, smooth: bool = False, threads: int | None = None
@@ -231,24 +208,25 @@ class KnowledgeTracing(ModelOverTime):
         With `smooth`, `smoothed` is mastery at that attempt given all the learner's answers.
         """
         responses = self.read(responses, threads)
-        model, log = self.completed(responses), log_of(responses)
-        mastery, chance, smoothed = model.core.predict(
-            model._columns(responses), bool(smooth), run(threads)
-        )
-        forecast = pl.Series("chance", chance)
-        if log.is_tag is not None:
-            keys = pl.DataFrame(same_answer(log))
-            mean = pl.col("chance").mean().over(keys.columns)
-            forecast = keys.with_columns(forecast).select(mean).to_series()
-        table = keys_of(log).with_columns(mastery=mastery, chance=forecast)
+        if isinstance(responses, Distributed):
+            work = partial(self.with_unseen(responses).predict, smooth=smooth, threads=threads)
+            return responses.mapped(work, by_row=True)
+        (model, columns), log = self.placed(responses), log_of(responses)
+        mastery, chance, smoothed = model.core.predict(columns, bool(smooth), run(threads))
+        chance = per_answer(log, chance, pl.col("chance").mean())
+        table = keys_of(log).with_columns(mastery=mastery, chance=chance)
         return table.with_columns(smoothed=smoothed) if smooth else table
 
     def mastery(self, responses: Responses | Frame, *, threads: int | None = None) -> Floats:
         """People, by first appearance, by `skills`: mastery going into the next attempt."""
         responses = self.read(responses, threads)
-        model = self.completed(responses)
-        found = model.core.mastery(model._columns(responses), run(threads))
-        return found.reshape(responses.n_people, len(model.skills))
+        if isinstance(responses, Distributed):
+            found = self.with_unseen(responses)._mastery_on(responses, threads)
+        else:
+            model, columns = self.placed(responses)
+            found = model.core.mastery(columns, run(threads))
+            found = found.reshape(responses.n_people, len(model.skills))
+        return found[:, : len(self.skills) or None]
 
     def _need_skills(self) -> None:
         if not self.skills:
@@ -258,6 +236,9 @@ class KnowledgeTracing(ModelOverTime):
         """A new learner, to be followed answer by answer."""
         self._need_skills()
         return SkillLearner(self, group)
+
+    def open_learner(self, text: str) -> Learner:
+        return MarkovLearner.reopened(self, text, SkillLearner)
 
     def simulate(
         self, n: int, seed: int | None = None, *, length: int = 10, states: bool = False
@@ -269,7 +250,7 @@ class KnowledgeTracing(ModelOverTime):
         """
         self._need_skills()
         spec = self.spec
-        log, skill, seed = simulation(n, length, len(self.skills), seed)
+        log, skill, seed = schedule(n, length, len(self.skills), seed)
         log, random = log._replace(skill=skill), np.random.default_rng(seed)
         skills = pl.Series(self.skills)
         table = {"person": log.person, "order": log.order, "skill": skills.gather(skill)}
@@ -285,11 +266,9 @@ class KnowledgeTracing(ModelOverTime):
         if kinds := spec["resources"]:
             log = log._replace(resource=random.integers(0, len(kinds), len(skill), np.uint32))
             table[spec["resource"]] = pl.Series(kinds).gather(log.resource)
-        if self.groups:
-            log = log._replace(group=random.integers(0, len(self.groups), n, np.uint32))
-            table["group"] = pl.Series(self.groups).gather(log.group[log.person])
+        log, groups = self._draw_groups(log, seed)
         answers, truth = self.core.simulate(log, seed)
-        frame = pl.DataFrame(table).with_columns(correct=answers)
+        frame = pl.DataFrame(table | groups).with_columns(correct=answers)
         return frame.with_columns(mastered=truth.astype(bool)) if states else frame
 
     def __repr__(self) -> str:
@@ -297,4 +276,4 @@ class KnowledgeTracing(ModelOverTime):
         return f"<KnowledgeTracing of {len(self.skills)} skills{forgetting}>"
 
 
-OPENERS["knowledge_tracing"] = lambda saved: KnowledgeTracing.from_core(_core.Tracing.open(saved))
+OPENERS[KnowledgeTracing.kind] = KnowledgeTracing.open

@@ -3,109 +3,194 @@
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol, Self
 
 import numpy as np
 
+from ... import _core
 from ...assess.assessment import Assessment
-from ...data.categories import BINARY, position_of
-from ...data.codebook import DONT_KNOW, SKIPPED
-from ...data.names import name_of, quoted
-from ...errors import DataError, ModelError
-from ...estimate.fit import Fit
+from ...data.codebook import DONT_KNOW, SKIPPED, Codebook
+from ...data.names import Vocabulary, name_of, quoted
+from ...errors import DataError, LearnspaceError, ModelError
 from ...runtime import Floats, to_json
-
-if TYPE_CHECKING:
-    from ..network import Network
-    from ._chain import ChainModel
-    from ._model import ModelOverTime
-    from .dynamic import DynamicNetwork
-    from .knowledge import KnowledgeTracing
+from ..static import StaticModel
+from ..storage import as_text
 
 _FORMAT = "learnspace learner"
+#: Items, each with a category of answer or with `None` for "don't know".
+type Evidence = list[tuple[int, int | None]]
 
 
-def _place(places: dict[str, int], name: object, what: str) -> int:
-    if name is None or name_of(name) not in places:
-        raise DataError(f"expected one of the {what} {quoted(places)}, got {name!r}")
-    return places[name_of(name)]
+class Learner(ABC):
+    """What is believed of one person who learns. It can be saved, and opened beside its model."""
+
+    @abstractmethod
+    def mastery(self) -> Floats:
+        """The mastery of each of the model's `skills`."""
+
+    @abstractmethod
+    def to_json(self) -> str:
+        """The learner as a text."""
+
+    @classmethod
+    def from_json(cls, model: object, text: str | bytes) -> Self:
+        """Opens a learner of any kind under `model`. A fit stands for its `predictive`."""
+        opener = getattr(getattr(model, "predictive", model), "open_learner", None)
+        if opener is None:
+            raise ModelError(f"model must be a model over time or a fit of one, got {model!r}")
+        if not isinstance(text, str | bytes):
+            raise ModelError(f"text must be what a learner's to_json gave, got {text!r}")
+        learner = opener(as_text(text))
+        if not isinstance(learner, cls):
+            raise ModelError(f"cannot open a {type(learner).__name__} as a {cls.__name__}")
+        return learner
 
 
-def _code(name: str, levels: tuple[str, ...], correct: object) -> int:
-    """An answer's category, or -1 for none."""
+class _Model(Protocol):
+    @property
+    def core(self) -> _core.Tracing: ...
+    @property
+    def fingerprint(self) -> str: ...
+    def for_learner(self, group: object) -> tuple[Self, int]: ...
+
+
+class _Skills(_Model, Protocol):
+    @property
+    def skills(self) -> tuple[str, ...]: ...
+    @property
+    def vocabularies(self) -> Mapping[str | int, Vocabulary]: ...
+    @property
+    def with_any_name(self) -> Self: ...
+
+
+class _Chain(_Model, Protocol):
+    @property
+    def slice(self) -> StaticModel: ...
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+    @property
+    def right(self) -> list[int]: ...
+    def as_mastery(self, levels: Floats) -> Floats: ...
+    def with_prior(self, probabilities: Floats) -> StaticModel: ...
+
+
+class _Dynamic(_Chain, Protocol):
+    @property
+    def step(self) -> StaticModel: ...
+    @property
+    def next_nodes(self) -> dict[str, str]: ...
+    @property
+    def hidden(self) -> dict[str, int]: ...
+
+
+def _evidence(items: Iterable[int], codebook: Codebook, correct: object, name: str) -> Evidence:
     if correct is None or correct is SKIPPED or correct != correct:
-        return -1
-    return 0 if correct is DONT_KNOW else position_of(name, levels, correct)
+        return []
+    category = None if correct is DONT_KNOW else codebook.category(correct, name)
+    return [(item, category) for item in items]
 
 
 def _written(logs: Iterable[float]) -> list[float | None]:
     return [None if log == -math.inf else log for log in logs]
 
 
-def _read(logs: list[float | None], n: int) -> list[float]:
-    found = [-math.inf if log is None else float(log) for log in logs]
-    if len(found) != n or not abs(sum(map(math.exp, found)) - 1) < 1e-6:
-        raise ValueError("a belief does not sum to 1")
-    return found
+def _read(logs: Iterable[float | None]) -> list[float]:
+    return [-math.inf if log is None else float(log) for log in logs]
 
 
-class Learner(ABC):
-    """A belief that can be saved, and opened again beside its model."""
+class MarkovLearner(Learner):
+    """A belief in the core, whose text opens only under the model that wrote it."""
 
-    _model: ModelOverTime
+    _belief: _core.Learning
+
+    def __init__(self, model: _Model, group: object = None) -> None:
+        self._fingerprinted = model
+        self._group = None if group is None else name_of(group)
 
     @abstractmethod
     def _state(self) -> dict[str, Any]: ...
 
-    @classmethod
     @abstractmethod
-    def _resumed(cls, model: Any, state: dict[str, Any]) -> Self: ...
+    def _restore(self, state: dict[str, Any]) -> None: ...
+
+    def mastery(self) -> Floats:
+        """The mastery of each of the model's `skills`."""
+        return self._belief.mastery()
 
     def to_json(self) -> str:
         """The belief as a text, whose size does not grow with the number of answers."""
         header = {"format": _FORMAT, "version": 1, "kind": type(self).__name__}
-        return to_json(header | {"model": self._model.fingerprint, "state": self._state()})
+        state = {"group": self._group} | self._state()
+        return to_json(header | {"model": self._fingerprinted.fingerprint, "state": state})
 
-    @classmethod
-    def from_json(cls, model: ModelOverTime | Fit[Any], text: str) -> Self:
-        """Opens what `to_json` gave, under the same model. A fit stands for its `predictive`."""
-        own = model.predictive if isinstance(model, Fit) else model
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Learner.from_json, (self._fingerprinted, self.to_json())
+
+    @staticmethod
+    def reopened(model: _Model, text: str, *kinds: type[MarkovLearner]) -> MarkovLearner:
+        """Opens a text that holds one of the `kinds`."""
         try:
             saved = json.loads(text)
-            if (saved["format"], saved["version"], saved["kind"]) != (_FORMAT, 1, cls.__name__):
+            kind = {kind.__name__: kind for kind in kinds}.get(saved["kind"])
+            if (saved["format"], saved["version"]) != (_FORMAT, 1) or kind is None:
                 raise ValueError(f"it holds a {saved['kind']} in version {saved['version']}")
-            if saved["model"] != own.fingerprint:
+            if saved["model"] != model.fingerprint:
                 raise ValueError("it was saved under another model")
-            return cls._resumed(own, saved["state"])
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
-            raise ModelError(f"cannot open this as a {cls.__name__}: {error}") from None
+            learner = kind(model, saved["state"].get("group"))
+            learner._restore(saved["state"])
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            OverflowError,
+            RecursionError,
+            LearnspaceError,
+        ) as error:
+            raise ModelError(f"cannot open this as a learner of {model!r}: {error}") from None
+        return learner
 
 
-class SkillLearner(Learner):
-    """One learner under `KnowledgeTracing`: two numbers for each skill that was practised."""
+class SkillLearner(MarkovLearner):
+    """One learner under `KnowledgeTracing`: two numbers for each skill that was practised.
 
-    _model: KnowledgeTracing
+    A skill, item, group or kind of resource that the model has not seen has effect zero.
+    """
 
-    def __init__(self, model: KnowledgeTracing, group: object = None) -> None:
-        if group is not None and not model.groups:
-            raise ModelError(f"this model has no groups, but group {group!r} was given")
-        self._model, self._group_name = model, None if group is None else name_of(group)
-        self._group = _place(model.places["group"], group, "groups") if model.groups else 0
-        self._beliefs: dict[int, list[float]] = {}
+    def __init__(self, model: _Skills, group: object = None) -> None:
+        super().__init__(model, group)
+        self._names, self._n_skills = model.vocabularies, len(model.skills)
+        #: The positions of skills that the model lacks, which follow its own.
+        self._unseen: dict[str, int] = {}
+        place = model.for_learner(group)[1]
+        self._belief = _core.Learning.of_skills(model.with_any_name.core, place)
 
-    def _attempts(self, skills: object, item: object) -> list[tuple[int, int]]:
-        """The position of each skill, and of the item among its problems."""
+    def _place(self, kind: str | int, name: object) -> int:
+        """A name's position, or that of any unseen one, if the rates go by such names."""
+        names = self._names.get(kind)
+        if names is None:
+            return 0
+        if name is None:
+            raise DataError(f"expected the {names.kind}, such as {quoted(names.names)}")
+        place = names.find(name)
+        return len(names.names) if place is None else place
+
+    def _items(self, skills: object, item: object) -> tuple[list[int], dict[str, int]]:
+        """The core's item for each of the skills, and the positions of any new skills."""
         several = isinstance(skills, Iterable) and not isinstance(skills, str)
-        places, names = self._model.places, list(skills) if several else [skills]  # type: ignore[call-overload]
-        found = dict.fromkeys(_place(places["skill"], name, "skills") for name in names)
-        if not found:
+        items, new = dict[int, int](), dict[str, int]()
+        for name in skills if several else [skills]:  # type: ignore[attr-defined]
+            skill = self._place("skill", name)
+            problem = self._place(skill, item)
+            if skill == self._n_skills:
+                following = skill + len(self._unseen) + len(new)
+                known = self._unseen.get(name_of(name))
+                skill = new.setdefault(name_of(name), following) if known is None else known
+            items[skill] = skill * _core.Learning.PROBLEMS + problem
+        if not items:
             raise DataError("an answer needs at least one skill")
-        return [(at, _place(places[at], item, "items") if places.get(at) else 0) for at in found]
-
-    def _expect(self, skill: int, problem: int = 0) -> tuple[float, float]:
-        attempt = (skill, problem, 0, self._group, -1)
-        return self._model.core.expect(attempt, self._beliefs.get(skill))
+        return list(items.values()), new
 
     def record(
         self, skills: object, correct: object, *, item: object = None, resource: object = None
@@ -115,151 +200,149 @@ class SkillLearner(Learner):
         `None` is practice without an answer. `item` and `resource` are needed if the model's
         parameters go by them.
         """
-        kinds, answer = self._model.places["resource"], _code("correct", BINARY, correct)
-        kind = _place(kinds, resource, "kinds of resource") if kinds else 0
-        update, beliefs = self._model.core.update, self._beliefs
-        beliefs.update(
-            {
-                skill: update((skill, problem, kind, self._group, answer), beliefs.get(skill))
-                for skill, problem in self._attempts(skills, item)
-            }
-        )
+        if resource is not None and "resource" not in self._names:
+            raise ModelError(f"this model has no kinds of resource, but {resource!r} was given")
+        (items, new), kind = self._items(skills, item), self._place("resource", resource)
+        self._belief.observe(_evidence(items, Codebook.RIGHT_OR_WRONG, correct, "correct"))
+        self._belief.advance(items, kind)
+        self._unseen |= new
 
     def chance(self, skills: object, *, item: object = None) -> float:
         """The chance that the next answer is right. For several skills, the mean over them."""
-        chances = [self._expect(*attempt)[1] for attempt in self._attempts(skills, item)]
+        chances = [self._belief.chances(own)[1] for own in self._items(skills, item)[0]]
         return sum(chances) / len(chances)
 
     def mastery(self) -> Floats:
         """The mastery of each of the model's `skills`, going into the next attempt."""
-        return np.array([self._expect(skill)[0] for skill in range(len(self._model.skills))])
+        return super().mastery()[: self._n_skills]
 
     def _state(self) -> dict[str, Any]:
-        names = self._model.spec["skills"]
-        beliefs = {names[skill]: _written(own) for skill, own in self._beliefs.items()}
-        return {"group": self._group_name, "skills": beliefs}
+        known, unseen, n = self._names["skill"].names, list(self._unseen), self._n_skills
+        parts = self._belief.parts()
+        return {"skills": {known[at] if at < n else unseen[at - n]: _written(p) for at, p in parts}}
 
-    @classmethod
-    def _resumed(cls, model: KnowledgeTracing, state: dict[str, Any]) -> Self:
-        self, places = cls(model, state["group"]), model.places["skill"]
-        self._beliefs = {places[name]: _read(own, 2) for name, own in state["skills"].items()}
-        return self
+    def _restore(self, state: dict[str, Any]) -> None:
+        parts = []
+        for name, logs in state["skills"].items():
+            if (place := self._names["skill"].find(name)) is None:
+                place = self._unseen[name] = self._n_skills + len(self._unseen)
+            parts.append((place, _read(logs)))
+        self._belief.restore(parts)
 
 
-class JointLearner(Learner):
-    """One learner under a `DynamicNetwork` or `StructureTracing`: a number for each joint state."""
+class SliceLearner(MarkovLearner):
+    """A learner whose state stands still within a slice of time."""
 
-    _model: ChainModel
-
-    def __init__(self, model: ChainModel) -> None:
-        self._model, self._belief = model, model.core.start()
+    def __init__(self, model: _Chain, group: object = None) -> None:
+        super().__init__(model, group)
+        self._model = model
         self._practised: list[int] = []
 
-    def _item(self, item: object) -> int:
-        return _place(self._model.item_places, item, "items")
+    def _item(self, item: object) -> tuple[int, str]:
+        items = self._model.vocabulary
+        if item is None or (place := items.find(item)) is None:
+            raise DataError(f"expected one of the items {quoted(items.names)}, got {item!r}")
+        return place, items.names[place]
 
-    def _after(self, belief: Floats, item: str, correct: object) -> Floats:
-        place = self._item(item)
-        answer = _code(item, self._model.slice.levels[name_of(item)], correct)
-        return self._model.core.update(belief, place, answer)
+    def _observe(self, answers: Iterable[tuple[object, object]]) -> Evidence:
+        evidence: Evidence = []
+        for item, correct in answers:
+            place, name = self._item(item)
+            evidence += _evidence([place], self._model.slice.codebooks[name], correct, name)
+        self._belief.observe(evidence)
+        return evidence
 
     def record(self, item: str, correct: object) -> None:
         """Takes one answer in the current slice. `None` is practice without an answer."""
-        self._belief = self._after(self._belief, item, correct)
-        self._practised.append(self._item(item))
+        self._observe([(item, correct)])
+        self._practised.append(self._item(item)[0])
 
     def absorb(self, test: Assessment) -> None:
         """Takes the answers of a test as evidence in the current slice, but not as practice."""
-        belief, levels = self._belief, self._model.slice.levels
-        for question, answer in test.history:
-            self._item(question.item)
-            level = levels[question.item][answer] if isinstance(answer, int) else answer
-            belief = self._after(belief, question.item, level)
-        self._belief = belief
+        if not isinstance(test, Assessment):
+            raise ModelError(f"test must be an Assessment, got {test!r}")
+        levels = test.model.levels
+        self._observe(
+            (shown.item, levels[shown.item][answer] if isinstance(answer, int) else answer)
+            for shown, answer in test.scored
+        )
 
     def advance(self) -> None:
         """Ends the slice, lets the learner move, and begins the next."""
-        self._belief = self._model.core.advance(self._belief, self._practised)
+        self._belief.advance(self._practised, 0)
         self._practised = []
 
     def chance(self, item: str) -> float:
-        """The chance that an answer to `item` in this slice is fully right."""
-        return self._model.core.chance(self._belief, self._item(item))
+        """The chance that the next answer to `item` in this slice is fully right."""
+        place = self._item(item)[0]
+        return self._belief.chances(place)[self._model.right[place]]
 
     def mastery(self) -> Floats:
         """The mastery of each of the model's `skills`."""
-        return self._model.as_mastery(np.exp(self._belief) @ self._model.state_levels)
+        return self._model.as_mastery(super().mastery())
 
-    def rollup(self) -> Any:
+
+class JointLearner(SliceLearner):
+    """One learner under a `DynamicNetwork` or `StructureTracing`: a number for each joint state."""
+
+    def __init__(self, model: _Chain, group: object = None) -> None:
+        super().__init__(model, group)
+        grouped, place = model.for_learner(group)
+        self._belief = _core.Learning.joint(grouped.core, place)
+
+    def rollup(self) -> StaticModel:
         """A `Blim` or `Network` whose prior is this belief, as for the next `Assessment`."""
-        probabilities = np.exp(self._belief)
-        return self._model.with_prior(probabilities / probabilities.sum())
+        probabilities = np.exp(self._belief.parts()[0][1])
+        grouped = self._model.for_learner(self._group)[0]
+        return grouped.with_prior(probabilities / probabilities.sum())
 
     def _state(self) -> dict[str, Any]:
-        return {"belief": _written(self._belief.tolist()), "practised": self._practised}
+        return {"belief": _written(self._belief.parts()[0][1]), "practised": self._practised}
 
-    @classmethod
-    def _resumed(cls, model: ChainModel, state: dict[str, Any]) -> Self:
-        self = cls(model)
-        self._belief = np.array(_read(state["belief"], len(self._belief)))
-        self._practised = [range(len(model.items)).index(at) for at in state["practised"]]
-        return self
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._belief.restore([(0, _read(state["belief"]))])
+        places: Sequence[int] = range(len(self._model.vocabulary.names))
+        self._practised = [places.index(at) for at in state["practised"]]
 
 
-class FactoredLearner(Learner):
+class FactoredLearner(SliceLearner):
     """One learner under a `DynamicNetwork`, by the approximation of Boyen and Koller (1998).
 
     Within a slice inference is exact. Between slices each hidden node keeps its own probabilities
-    and loses its ties to the others. An item can be answered once in a slice.
+    and loses its ties to the others.
     """
 
-    _model: DynamicNetwork
+    def __init__(self, model: _Dynamic, group: object = None) -> None:
+        super().__init__(model, group)
+        grouped, place = model.for_learner(group)
+        first, step = grouped.slice.core, model.step.core
+        self._belief = _core.Learning.factored(first, place, step, model.next_nodes)
+        self._hidden = list(model.hidden)
+        self._evidence: Evidence = []
 
-    def __init__(self, model: DynamicNetwork) -> None:
-        self._model = model
-        #: Each hidden node's probabilities in the slice before, if there was one.
-        self._carried: dict[str, list[float]] = {}
-        self._answers: dict[str, str] = {}
-        self._posterior = self._given({})
-
-    def _given(self, answers: dict[str, str]) -> dict[str, Floats]:
-        model = self._model
-        network: Network = model.step if self._carried else model.slice
-        found = network.posterior({**self._carried, **answers})
-        return found | {old: found[new] for old, new in model.next_nodes.items() if self._carried}
-
-    def record(self, item: str, correct: object) -> None:
-        """Takes one answer in the current slice."""
-        _place(self._model.item_places, item, "items")
-        if item in self._answers:
-            raise DataError(f"{item!r} was answered in this slice already; advance() first")
-        levels = self._model.slice.levels[item]
-        if (answer := _code(item, levels, correct)) >= 0:
-            self._posterior = self._given(self._answers | {item: levels[answer]})
-            self._answers[item] = levels[answer]
+    def _observe(self, answers: Iterable[tuple[object, object]]) -> Evidence:
+        self._evidence += super()._observe(answers)
+        return self._evidence
 
     def advance(self) -> None:
         """Ends the slice, carries each node's probabilities forward, and begins the next."""
-        self._carried = {name: self._posterior[name].tolist() for name in self._model.hidden}
-        self._answers = {}
-        self._posterior = self._given({})
-
-    def chance(self, item: str) -> float:
-        """The chance that the answer to `item` in this slice is fully right."""
-        _place(self._model.item_places, item, "items")
-        return float(self._posterior[item][-1])
-
-    def mastery(self) -> Floats:
-        """The mastery of each of the model's `skills`."""
-        levels = [self._posterior[name] @ np.arange(n) for name, n in self._model.hidden.items()]
-        return self._model.as_mastery(np.array(levels))
+        super().advance()
+        self._evidence = []
 
     def _state(self) -> dict[str, Any]:
-        return {"carried": self._carried, "answers": self._answers}
+        answers, codebooks = dict[str, list[str | None]](), self._model.slice.codebooks
+        for place, category in self._evidence:
+            name = self._model.vocabulary.names[place]
+            level = None if category is None else codebooks[name].levels[category]
+            answers.setdefault(name, []).append(level)
+        carried = {self._hidden[at]: own for at, own in self._belief.parts()}
+        return {"carried": carried, "answers": answers}
 
-    @classmethod
-    def _resumed(cls, model: DynamicNetwork, state: dict[str, Any]) -> Self:
-        self = cls(model)
-        self._carried, self._answers = dict(state["carried"]), dict(state["answers"])
-        self._posterior = self._given(self._answers)
-        return self
+    def _restore(self, state: dict[str, Any]) -> None:
+        if carried := state["carried"]:
+            self._belief.restore([(at, carried[name]) for at, name in enumerate(self._hidden)])
+        self._observe(
+            (item, DONT_KNOW if level is None else level)
+            for item, levels in state["answers"].items()
+            for level in ([levels] if isinstance(levels, str) else levels)
+        )

@@ -8,7 +8,6 @@ use pyo3::prelude::*;
 use crate::estimate::Problem;
 use crate::model::{Array, Model};
 use crate::runtime::{Run, job, parse};
-use crate::tracing::blocks::Blocks;
 
 /// Each of the two is a name, and whether it stands for an answer.
 #[pyfunction]
@@ -32,27 +31,17 @@ pub fn mutual_information(
 /// The values, log-likelihood, divergence and number of steps of each draw.
 type Draws<'py> = (Array<'py, f64>, Array<'py, f64>, Array<'py, bool>, Array<'py, u64>);
 
-/// One problem, or several that share no parameter.
-#[derive(FromPyObject)]
-pub enum Problems<'py> {
-    One(PyRef<'py, Problem>),
-    Many(PyRef<'py, Blocks>),
-}
-
 /// The chains start around `values`.
 #[pyfunction]
 pub fn sample_posterior<'py>(
     py: Python<'py>,
-    problem: Problems<'py>,
+    problem: &Problem,
     values: Vec<f64>,
     options: &str,
     run: Run,
 ) -> PyResult<Draws<'py>> {
-    let (options, all): (_, Vec<_>) = (parse(options)?, (0..values.len()).collect());
-    let problems = match &problem {
-        Problems::One(problem) => vec![(&problem.0, &all[..])],
-        Problems::Many(blocks) => blocks.0.problems().collect(),
-    };
+    let (options, parts) = (parse(options)?, problem.0.independent_parts());
+    let problems: Vec<_> = parts.iter().map(|(own, places)| (*own, &places[..])).collect();
     let draws = run.job(py, |control| sampler::sample(&problems, &values, &options, control))?;
     Ok((
         PyArray1::from_iter(py, draws.iter().flat_map(|draw| &draw.values).copied()),

@@ -8,6 +8,7 @@ mod belief;
 mod exact;
 mod gain;
 mod hypothesis;
+pub mod learners;
 mod pilot;
 mod plan;
 mod select;

@@ -1,52 +1,59 @@
-//! Problems that share no parameter, fitted side by side and reported as one.
+//! Parts of a problem that share no parameter, fitted side by side and reported as one.
 //!
 //! The best of several starts is chosen for each block, and each stops when it has converged. One
 //! joint search would need all blocks to be lucky in the same start.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 
+use super::starts::Effort;
+use super::{EStep, Information, Optimum, Options, Problem, Status};
 use crate::Result;
-use crate::estimate::{Optimum, Options, Problem, Status};
-use crate::runtime::Control;
+use crate::runtime::{Control, Random};
 
-/// The starts of a costly block whose first ones disagree. One that can afford these is cheap.
-const THOROUGH: usize = 12;
-/// The most first starts. A cheap block with doubts gets twice as many.
-const MOST: usize = 30;
-/// Default starts may take this many cycles for each pass, and there are at least two.
-const BUDGET: f64 = 1e5;
+/// Data on runs of cells that follow one another: each run's length, and its E-step.
+#[derive(Clone)]
+pub struct Joined(pub Vec<(usize, Arc<dyn EStep>)>);
 
-/// One independent problem, and the positions of its parameters and cells in the whole.
-pub(crate) struct Block {
-    pub problem: Problem,
-    pub parameters: Vec<usize>,
-    pub cells: Vec<usize>,
-    pub cost: f64,
-}
-
-impl Block {
-    fn maximise(&self, options: &Options, control: &Control) -> Result<Optimum> {
-        if options.starts.is_some() || !options.accelerate {
-            return self.problem.maximise(options, control);
+impl EStep for Joined {
+    fn expect(&self, cells: &[f64], control: &Control) -> Result<(f64, Vec<f64>)> {
+        if let [(_, only)] = &self.0[..] {
+            return only.expect(cells, control);
         }
-        let search = |starts| {
-            self.problem.maximise(&Options { starts: Some(starts), ..options.clone() }, control)
+        let starts = crate::starts(self.0.iter().map(|part| part.0));
+        let pass = |((n, data), &start): (&(usize, Arc<dyn EStep>), &usize)| {
+            data.expect(&cells[start..][..*n], control)
         };
-        let starts = ((BUDGET / self.cost) as usize).clamp(2, MOST);
-        let found = search(starts)?;
-        // Where answers say little, as on a bound, the likelihood tends to have several peaks.
-        let is_plain = found.agreed == starts && !found.status.contains(&Status::Uninformative);
-        let is_inside = !found.status.contains(&Status::Boundary);
-        match starts {
-            THOROUGH.. if !(is_plain && is_inside) => search(2 * MOST),
-            _ if !is_plain => search(THOROUGH),
-            _ => Ok(found),
+        let (mut log_likelihood, mut counts) = (0.0, Vec::with_capacity(cells.len()));
+        for own in self.0.par_iter().zip(&starts).map(pass).collect::<Vec<_>>() {
+            let (own, own_counts) = own?;
+            log_likelihood += own;
+            counts.extend(own_counts);
         }
+        Ok((log_likelihood, counts))
+    }
+
+    fn cost(&self) -> f64 {
+        self.0.iter().map(|part| part.1.cost()).sum()
+    }
+
+    fn n_people(&self) -> f64 {
+        self.0.first().map_or(0.0, |part| part.1.n_people())
+    }
+
+    fn resample(&self, random: &mut Random) -> Result<Box<dyn EStep>> {
+        let drawn = self.0.iter().map(|(n, data)| Ok((*n, data.resample(random)?.into())));
+        Ok(Box::new(Self(drawn.collect::<Result<_>>()?)))
     }
 }
 
-/// Blocks that together hold every parameter once. The methods are those of a [`Problem`].
-pub struct Blocks(pub(crate) Vec<Block>);
+/// One independent problem, and the positions of its parameters and cells in the whole.
+pub(super) struct Block {
+    pub problem: Problem,
+    pub parameters: Vec<usize>,
+    pub cells: Vec<usize>,
+}
 
 /// Puts each block's values at its positions.
 fn merge<'a, T: Copy>(parts: impl Iterator<Item = (&'a Vec<usize>, Vec<T>)>) -> Vec<T> {
@@ -55,49 +62,51 @@ fn merge<'a, T: Copy>(parts: impl Iterator<Item = (&'a Vec<usize>, Vec<T>)>) -> 
     placed.into_iter().map(|(_, value)| value).collect()
 }
 
-impl Blocks {
+impl Problem {
+    /// This problem, to be solved by `blocks` that together hold every parameter once.
+    pub(super) fn split(self, blocks: Vec<Block>) -> Self {
+        Self { blocks, ..self }
+    }
+
+    /// The problems that share no parameter, each with the positions of its parameters.
+    pub fn independent_parts(&self) -> Vec<(&Self, Vec<usize>)> {
+        if self.blocks.is_empty() {
+            return vec![(self, (0..self.reduced.places.len()).collect())];
+        }
+        self.blocks.iter().map(|block| (&block.problem, block.parameters.clone())).collect()
+    }
+
     /// Runs `work` on every block and its own part of `values`.
-    fn each<T: Send>(
+    fn each_block<T: Send>(
         &self,
         values: &[f64],
-        work: impl Fn(&Block, &[f64]) -> Result<T> + Sync,
+        work: impl Fn(&Self, &[f64]) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let run = |block: &Block| {
             let own = block.parameters.iter().filter_map(|&at| values.get(at).copied());
-            work(block, &own.collect::<Vec<_>>())
+            work(&block.problem, &own.collect::<Vec<_>>())
         };
-        let found: Vec<_> = self.0.par_iter().with_max_len(1).map(run).collect();
+        let found: Vec<_> = self.blocks.par_iter().with_max_len(1).map(run).collect();
         found.into_iter().collect()
     }
 
     fn by_parameter<T: Copy>(&self, parts: impl IntoIterator<Item = Vec<T>>) -> Vec<T> {
-        merge(self.0.iter().map(|block| &block.parameters).zip(parts))
-    }
-
-    /// Each problem, and the positions of its parameters in the whole.
-    pub fn problems(&self) -> impl Iterator<Item = (&Problem, &[usize])> {
-        self.0.iter().map(|block| (&block.problem, &block.parameters[..]))
-    }
-
-    /// The number of free parameters.
-    pub fn dimension(&self) -> usize {
-        self.0.iter().map(|block| block.problem.reduced().space.dimension()).sum()
-    }
-
-    /// The number of people, by weight.
-    pub fn n_people(&self) -> f64 {
-        self.0.first().map_or(0.0, |block| block.problem.n_people())
+        merge(self.blocks.iter().map(|block| &block.parameters).zip(parts))
     }
 
     /// Each block's own maximum. Traces are summed, and so are the starts that all blocks made.
-    pub fn maximise(&self, options: &Options, control: &Control) -> Result<Optimum> {
-        let found = self.each(&[], |block, _| block.maximise(options, control))?;
+    pub(super) fn maximise_by_block(
+        &self,
+        options: &Options,
+        control: &Control,
+    ) -> Result<Optimum> {
+        let found = self.each_block(&[], |own, _| own.search(options, Effort::BLOCK, control))?;
         let n_passes = found.iter().map(|own| own.trace.len()).max().unwrap_or(0);
         let n_starts = found.iter().map(|own| own.starts.len()).min().unwrap_or(0);
         let after = |pass: usize| {
             found.iter().map(|own| own.trace[pass.min(own.trace.len() - 1)]).sum::<f64>()
         };
-        let cells = self.0.iter().map(|block| &block.cells);
+        let cells = self.blocks.iter().map(|block| &block.cells);
         Ok(Optimum {
             values: self.by_parameter(found.iter().map(|own| own.values.clone())),
             status: self.by_parameter(found.iter().map(|own| own.status.clone())),
@@ -110,26 +119,17 @@ impl Blocks {
         })
     }
 
-    /// The maximum near `values` under weak priors.
-    pub fn predictive(&self, values: &[f64], control: &Control) -> Result<Vec<f64>> {
-        let found = self.each(values, |block, own| block.problem.predictive(own, control))?;
-        Ok(self.by_parameter(found))
-    }
-
-    /// Each parameter's status and standard error.
-    pub fn standard_errors(
+    pub(super) fn standard_errors_by_block(
         &self,
         values: &[f64],
-        information: Option<crate::estimate::Information>,
+        information: Option<Information>,
         control: &Control,
     ) -> Result<Vec<(Status, Option<f64>)>> {
-        let found = self
-            .each(values, |block, own| block.problem.standard_errors(own, information, control))?;
-        Ok(self.by_parameter(found))
+        let errors = |own: &Self, values: &[f64]| own.standard_errors(values, information, control);
+        Ok(self.by_parameter(self.each_block(values, errors)?))
     }
 
-    /// The estimates from `n` resamples.
-    pub fn bootstrap(
+    pub(super) fn bootstrap_by_block(
         &self,
         values: &[f64],
         options: &Options,
@@ -137,7 +137,7 @@ impl Blocks {
         control: &Control,
     ) -> Result<Vec<Vec<f64>>> {
         let found =
-            self.each(values, |block, own| block.problem.bootstrap(own, options, n, control))?;
+            self.each_block(values, |own, values| own.bootstrap(values, options, n, control))?;
         Ok((0..n).map(|at| self.by_parameter(found.iter().map(|own| own[at].clone()))).collect())
     }
 }

@@ -179,20 +179,6 @@ impl EStep for Data {
         Ok(Box::new(Self::new(&self.design, self.parts().map(redraw))?))
     }
 
-    fn folds(&self, n: usize, random: &mut Random) -> Result<Vec<[Box<dyn EStep>; 2]>> {
-        let dealt = self.parts().map(|(_, data)| deal(data.weights(), n, random));
-        let dealt = dealt.collect::<Result<Vec<_>>>()?;
-        let side = |fold: usize, own: bool| -> Result<Box<dyn EStep>> {
-            let weight =
-                |dealt: &[f64]| (0..n).filter(|&at| (at == fold) == own).map(|at| dealt[at]).sum();
-            let parts = self.parts().zip(&dealt).map(|((group, data), dealt)| {
-                (group, Arc::new(data.reweighted(dealt.chunks(n).map(weight).collect())))
-            });
-            Ok(Box::new(Self::new(&self.design, parts)?))
-        };
-        (0..n).map(|fold| Ok([side(fold, false)?, side(fold, true)?])).collect()
-    }
-
     fn cost_of_scores(&self) -> Option<(usize, f64)> {
         let Design { engine, components, .. } = &*self.design;
         Some((

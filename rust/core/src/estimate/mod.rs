@@ -4,21 +4,21 @@
 //! log-likelihood and expected counts. A new kind of model brings those three and no loop.
 
 mod ascent;
-pub(crate) mod blocks;
+mod blocks;
 mod data;
 mod discrepancy;
 mod information;
 mod memory;
 mod optimiser;
 mod predictive;
+mod sequences;
 mod starts;
 mod sums;
 mod uncertainty;
-mod weak;
 
 use std::sync::Arc;
 
-pub use blocks::Blocks;
+pub use blocks::Joined;
 pub(crate) use data::multinomial;
 pub use data::{Data, deal};
 pub use discrepancy::Discrepancy;
@@ -46,12 +46,6 @@ pub trait EStep: Send + Sync {
     /// As many people again, drawn from these with replacement.
     fn resample(&self, random: &mut Random) -> Result<Box<dyn EStep>>;
 
-    /// The people dealt at random into `n` folds: for each, all the others and then itself.
-    /// Without folds, the predictive model takes a default strength of prior.
-    fn folds(&self, _n: usize, _random: &mut Random) -> Result<Vec<[Box<dyn EStep>; 2]>> {
-        Ok(Vec::new())
-    }
-
     /// The number of patterns and the cycles for each, if [`Self::add_scores`] is provided.
     fn cost_of_scores(&self) -> Option<(usize, f64)> {
         None
@@ -77,6 +71,8 @@ pub struct Problem {
     pseudo_counts: Vec<f64>,
     /// Parameters that no answer bears on.
     idle: Vec<usize>,
+    /// The same problem in parts that share no parameter, if it has such parts.
+    blocks: Vec<blocks::Block>,
 }
 
 /// The parts of a [`Problem`] that a model provides.
@@ -122,7 +118,14 @@ impl Problem {
             pseudo_counts.resize(setup.space.n_cells(), 0.0);
             add_scaled(&mut pseudo_counts, smoothing, &reduced.space.unit_counts());
         }
-        Ok(Self { start: reduced.reduce(setup.start), reduced, data, pseudo_counts, idle })
+        Ok(Self {
+            start: reduced.reduce(setup.start),
+            reduced,
+            data,
+            pseudo_counts,
+            idle,
+            blocks: Vec::new(),
+        })
     }
 
     /// The space that is fitted in.

@@ -274,6 +274,13 @@ impl Search<'_> {
     }
 }
 
+/// Whether most of the parameters that have any observations have few.
+fn is_thin(exposure: &[f64]) -> bool {
+    const FEW: f64 = 30.0;
+    let observed = exposure.iter().filter(|&&own| own > 0.0);
+    2 * observed.clone().filter(|&&own| own < FEW).count() > observed.count()
+}
+
 impl Problem {
     /// The posterior's mode under `pooling`, from the estimate's `values` and expected `counts`.
     pub fn pooled(
@@ -291,7 +298,15 @@ impl Problem {
         }
         let mut estimate = self.reduced.reduce(values);
         space.settle(&mut estimate);
-        let mut exposure = space.exposure(&estimate, counts);
+        let passes = (BUDGET / self.data.cost()).clamp(PASSES.0, PASSES.1) as usize;
+        let mut counts = counts.to_vec();
+        if pooling.overfits && passes >= 2 * STEPS && is_thin(&space.exposure(&estimate, &counts)) {
+            estimate.clone_from(&self.start);
+            space.settle(&mut estimate);
+            counts = self.objective(control).evaluate(estimate.clone())?.counts;
+            estimate = space.update(&estimate, &counts);
+        }
+        let mut exposure = space.exposure(&estimate, &counts);
         for (exposure, parameter) in exposure.iter_mut().zip(space.parameters()) {
             *exposure = if parameter.is_fixed() { 0.0 } else { *exposure };
         }
@@ -314,10 +329,10 @@ impl Problem {
             pooling,
             originals,
             exposure,
-            passes: (BUDGET / self.data.cost()).clamp(PASSES.0, PASSES.1) as usize,
+            passes,
             tol: 0.0,
         };
-        let effects = search.run(&estimate, counts)?;
+        let effects = search.run(&estimate, &counts)?;
         let sums = search.sums.of(&effects);
         let mut found = self.reduced.expand(&search.allowed(&sums));
         // Without data, a parameter has its shared effects, unless somebody chose its value.

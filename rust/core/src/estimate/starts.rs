@@ -6,14 +6,29 @@ use super::{Climb, Limits, Problem, Status};
 use crate::runtime::{Control, random};
 use crate::{Result, error::fail};
 
-/// The cycles that default starts may take together, counting 200 passes for each.
-const BUDGET: f64 = 2e9;
 const MAX_DEFAULT_STARTS: usize = 256;
 const MAX_STARTS: usize = 100_000;
 /// Default starts run in rounds of this many, until this many have reached the best maximum.
 const ROUND: usize = 12;
 /// Two starts agree if their maxima differ by less than this, in nats.
 const AGREEMENT: f64 = 1e-3;
+
+/// How many starts a search makes by default.
+#[derive(Clone, Copy)]
+pub(super) struct Effort {
+    /// The cycles that they may take together, counting 200 passes for each.
+    budget: f64,
+    /// The fewest for a costly problem, and for a cheap one.
+    least: [usize; 2],
+    /// The starts in all for the same two, if the first ones leave doubt.
+    in_doubt: [usize; 2],
+}
+
+impl Effort {
+    const WHOLE: Self = Self { budget: 2e9, least: [1, 1], in_doubt: [0, 0] };
+    /// A log has hundreds of blocks, which are mostly plain, and must all reach their maxima.
+    pub const BLOCK: Self = Self { budget: 2e7, least: [2, 30], in_doubt: [ROUND, 5 * ROUND] };
+}
 
 /// How to search.
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
@@ -82,14 +97,29 @@ impl Problem {
 
     /// The highest maximum that the starts reach. The first start is the model's own values.
     pub fn maximise(&self, options: &Options, control: &Control) -> Result<Optimum> {
+        if self.blocks.is_empty() {
+            self.search(options, Effort::WHOLE, control)
+        } else {
+            self.maximise_by_block(options, control)
+        }
+    }
+
+    pub(super) fn search(
+        &self,
+        options: &Options,
+        effort: Effort,
+        control: &Control,
+    ) -> Result<Optimum> {
         let (limits, objective, space) =
             (self.limits(options)?, self.objective(control), &self.reduced.space);
-        let affordable = ((BUDGET / (200.0 * self.cost())) as usize).clamp(1, MAX_DEFAULT_STARTS);
-        let most = options.starts.unwrap_or(if options.accelerate && !space.has_one_maximum() {
-            affordable
-        } else {
-            1
-        });
+        let affordable =
+            ((effort.budget / (200.0 * self.cost())) as usize).clamp(1, MAX_DEFAULT_STARTS);
+        let is_cheap = affordable >= ROUND;
+        let least = effort.least[usize::from(is_cheap)];
+        let affordable = affordable.max(least);
+        let mut most = options
+            .starts
+            .unwrap_or(if options.accelerate && !space.has_one_maximum() { affordable } else { 1 });
         if !(1..=MAX_STARTS).contains(&most) {
             fail!(Model, "starts must be from 1 to {MAX_STARTS}, got {most}");
         }
@@ -101,7 +131,8 @@ impl Problem {
             ),
         };
         let (mut best, mut starts, mut agreed) = (None::<Climb>, Vec::new(), 0);
-        while starts.len() < most && (options.starts.is_some() || agreed < ROUND) {
+        let mut makes_all = options.starts.is_some() || !options.accelerate;
+        while starts.len() < most && (makes_all || agreed < ROUND.max(least)) {
             let round =
                 (starts.len()..most.min(starts.len() + ROUND)).into_par_iter().with_max_len(1);
             for climb in round.map(climb).collect::<Result<Vec<_>>>()? {
@@ -121,6 +152,16 @@ impl Problem {
                 .iter()
                 .filter(|&&end| end > highest - AGREEMENT.max(10.0 * limits.tol))
                 .count();
+            let thorough = effort.in_doubt[usize::from(is_cheap)];
+            if !makes_all && thorough > starts.len() {
+                // Where answers say little, as on a bound, there tend to be several peaks.
+                let mut status = best.iter().flat_map(|best| self.status(&best.point));
+                let is_odd =
+                    |own| own == Status::Uninformative || (is_cheap && own == Status::Boundary);
+                if agreed < starts.len() || status.any(is_odd) {
+                    (most, makes_all) = (thorough, true);
+                }
+            }
         }
         let Climb { point, trace, converged } = best.expect("there is at least one start");
         let (values, status) = (self.reduced.expand(&point.values), self.status(&point));

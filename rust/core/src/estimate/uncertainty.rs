@@ -254,6 +254,9 @@ impl Problem {
         information: Option<Information>,
         control: &Control,
     ) -> Result<Vec<(Status, Option<f64>)>> {
+        if !self.blocks.is_empty() {
+            return self.standard_errors_by_block(values, information, control);
+        }
         let covariance = self.covariance(values, information, None, control)?;
         let judge = |((status, variance), &place): ((Status, f64), &usize)| {
             let is_probability = self.reduced.space.parameters()[place].role != Role::Coefficient;
@@ -310,6 +313,9 @@ impl Problem {
         n: usize,
         control: &Control,
     ) -> Result<Vec<Vec<f64>>> {
+        if !self.blocks.is_empty() {
+            return self.bootstrap_by_block(values, options, n, control);
+        }
         let resample =
             |replicate| Ok((self.data.resample(&mut random(options.seed, replicate))?, ()));
         self.refit((values, options), n, resample, |(), values, _| values, control)

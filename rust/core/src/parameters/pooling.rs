@@ -120,6 +120,9 @@ pub struct Pooling {
     /// Each family's expected spread. That of the first is not estimated.
     pub(crate) spreads: Vec<f64>,
     pub(crate) distributions: Vec<Range<usize>>,
+    /// Whether, on thin data, the estimate can explain each answer by a state of its own choosing.
+    /// Its counts then lead to a poor mode, and the search begins where the fit did.
+    pub(crate) overfits: bool,
 }
 
 /// Numbers things in the order of their first appearance.
@@ -168,6 +171,7 @@ impl Pooling {
             terms: Vec::new(),
             spreads: vec![CENTRE_SPREAD],
             distributions: space.free_shares().collect(),
+            overfits: false,
         }
     }
 

@@ -47,6 +47,8 @@ impl Edges {
 /// How an item reports on the state.
 pub(crate) struct Item {
     pub categories: usize,
+    /// The category that is fully right.
+    pub right: usize,
     /// For each state, the cell of the first category.
     pub rows: Vec<u32>,
 }
@@ -55,10 +57,14 @@ pub(crate) struct Item {
 pub(crate) struct Chain {
     /// Each state's level of each variable.
     pub states: Vec<Vec<u8>>,
-    /// The first edges lead from state 0 to the initial states. The others are moves in time.
+    /// The variables that reports cover, each with its highest level.
+    pub skills: Vec<(usize, u8)>,
+    /// The number of groups, or 1.
+    pub groups: usize,
+    /// Each group's edges from state 0 to its initial states, and then the moves in time.
     pub moves: Vec<Edges>,
-    /// Whether each item has a move of its own, which follows practice. Else there is one move.
-    pub by_item: bool,
+    /// For each item, the move in time that follows practice on it. Else there is one move.
+    pub by_item: Option<Vec<usize>>,
     pub items: Vec<Item>,
 }
 
@@ -76,26 +82,53 @@ const TAG: i8 = -2;
 
 impl Chain {
     pub fn check(&self, log: &Log) -> Result<()> {
-        log.check(|row| self.holds(entry(log.item, row), log.answer[row as usize]))
+        log.check(|row| {
+            self.holds(entry(log.item, row), log.answer[row as usize])
+                && entry(log.group, log.person[row as usize]) < self.groups
+        })
     }
 
     pub fn holds(&self, item: usize, answer: i8) -> bool {
         self.items.get(item).is_some_and(|item| answer < 0 || (answer as usize) < item.categories)
     }
 
+    /// Adds each skill's level in a state, from 0 to 1, times that state's probability.
+    pub fn add_mastery(&self, mastery: &mut [f64], state: usize, probability: f64) {
+        for (mastery, &(variable, top)) in mastery.iter_mut().zip(&self.skills) {
+            let level = f64::from(self.states[state][variable]) / f64::from(top);
+            *mastery = (*mastery + probability * level).min(1.0);
+        }
+    }
+
+    /// The chance of each category of an answer to `item`, given each state's probability.
+    pub fn chances(
+        &self,
+        cells: &[f64],
+        item: usize,
+        belief: impl Iterator<Item = f64>,
+    ) -> Vec<f64> {
+        let Item { categories, rows, .. } = &self.items[item];
+        let mut chances = vec![0.0; *categories];
+        for (probability, &row) in belief.zip(rows) {
+            crate::add_scaled(&mut chances, probability, &cells[row as usize..]);
+        }
+        chances.iter_mut().for_each(|chance| *chance = chance.min(1.0));
+        chances
+    }
+
     /// The moves that follow a slice with these items.
     pub fn moves_after(&self, items: impl Iterator<Item = usize>) -> Vec<Op> {
-        if !self.by_item {
-            return vec![Op::Move(1)];
-        }
-        let mut moves: Vec<_> = items.map(|item| Op::Move(item as u32 + 1)).collect();
+        let Some(turns) = &self.by_item else { return vec![Op::Move(self.groups as u32)] };
+        let mut moves: Vec<_> =
+            items.map(|item| Op::Move((self.groups + turns[item]) as u32)).collect();
         moves.sort_unstable();
         moves
     }
 
     /// What happens to one learner, and for each slice its rows and its run of answers in that.
     pub fn ops<'a>(&self, log: &Log, events: &'a [Event]) -> (Vec<Op>, Vec<Slice<'a>>) {
-        let (mut ops, mut slices) = (vec![Op::Move(0)], Vec::<Slice>::new());
+        let first = Op::Move(entry(log.group, events[0].person) as u32);
+        let (mut ops, mut slices) = (vec![first], Vec::<Slice>::new());
         for events in events.chunk_by(|a, b| a.order == b.order) {
             let row = |event: &Event| (entry(log.item, event.row), log.answer[event.row as usize]);
             if let Some(last) = slices.last() {

@@ -39,11 +39,11 @@ pub(crate) struct Pass {
     /// Given the answers up to there.
     pub beliefs: Vec<f64>,
     /// `b` before each op and after the last.
-    backs: Vec<f64>,
+    pub backs: Vec<f64>,
     /// The probability of each op, given those before it.
     scales: Vec<f64>,
     /// Whether a state was raised to the floor.
-    pub floored: bool,
+    floored: bool,
 }
 
 impl Chain {
@@ -163,8 +163,30 @@ impl Pass {
     }
 
     /// After [`Self::backward`], the probability of a state just before an op, given all answers.
-    pub fn smoothed<L: Lanes<V = f64>>(&self, lanes: L, place: usize) -> f64 {
+    fn smoothed<L: Lanes<V = f64>>(&self, lanes: L, place: usize) -> f64 {
         lanes.value(&lanes.mul(self.beliefs[place], self.backs[place]), 0)
+    }
+
+    /// Filters, unless these lanes fall short, and leaves plain probabilities in `beliefs`. With
+    /// `smooth`, those given all answers take the place of `backs`.
+    pub fn follow<L: Lanes<V = f64>>(
+        &mut self,
+        chain: &Chain,
+        numbers: (L, &Tables),
+        ops: &[Op],
+        smooth: bool,
+    ) -> Option<()> {
+        self.forward(chain, numbers, ops).filter(|_| !self.floored)?;
+        if smooth {
+            self.backward(chain, numbers, ops)?;
+            for place in 0..self.backs.len() {
+                self.backs[place] = self.smoothed(numbers.0, place);
+            }
+        }
+        if L::LOGS {
+            self.beliefs.iter_mut().for_each(|belief| *belief = belief.exp());
+        }
+        Some(())
     }
 
     /// Adds this learner's expected counts, after [`Self::backward`].

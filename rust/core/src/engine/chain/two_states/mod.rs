@@ -2,6 +2,11 @@
 
 pub mod kernel;
 pub mod part;
+pub mod path;
+#[cfg(test)]
+mod tests;
+
+use crate::answers::sequences::{Event, Log, entry};
 
 /// A change of state and then an answer, as positions among one skill's cells.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,5 +51,21 @@ impl Layout {
     pub fn shows(self, problem: usize, answer: i8) -> u32 {
         let table = self.moves(self.resources + problem);
         if answer < 0 { Step::NONE.shows } else { table + answer as u32 }
+    }
+
+    /// The chances of a wrong and a right answer to a problem, under a belief.
+    #[inline]
+    pub fn chances(self, cells: &[f64], problem: usize, [no, yes]: [f64; 2]) -> [f64; 2] {
+        let table = &cells[self.shows(problem, 0) as usize..][..4];
+        [0, 1].map(|answer| (no * table[answer] + yes * table[answer + 2]).min(1.0))
+    }
+
+    /// The steps of one learner's rows on one skill.
+    pub fn steps(self, log: &Log, events: &[Event]) -> impl Iterator<Item = Step> {
+        let mut next = Step::NONE.moves;
+        events.iter().map(move |&Event { row, .. }| Step {
+            moves: std::mem::replace(&mut next, self.moves(entry(log.resource, row))),
+            shows: self.shows(entry(log.item, row), log.answer[row as usize]),
+        })
     }
 }

@@ -4,13 +4,17 @@
 //! sequence is its tail. Tails are sorted by length and run side by side in SIMD lanes.
 
 use pulp::{Simd, WithSimd};
+use rayon::prelude::*;
 
 use super::kernel::{Gathered, Masked, Masks, advance, retreat, sweep, tally, weigh};
 use super::{Layout, Step};
 use crate::Result;
+use crate::answers::sequences::{Event, Log, entry};
 use crate::engine::chain::impossible;
 use crate::numeric::lanes::{ARCH, Lanes, Scratch, Single, Wide, raw, raw_mut};
 
+/// A part takes sequences until it has this many steps.
+const PART_STEPS: usize = 1 << 17;
 /// The tails in one batch, which is as many as a mask has bits.
 const WIDTH: usize = 16;
 /// A node of the trie costs about as much as a step in this many lanes.
@@ -20,12 +24,12 @@ const MAX_DEPTH: usize = 16;
 
 /// One learner's steps on one skill, or those of several who are alike.
 #[derive(Clone, Copy)]
-pub(crate) struct Sequence<'a> {
-    pub group: usize,
-    pub steps: &'a [Step],
-    pub weight: f64,
+struct Sequence<'a> {
+    group: usize,
+    steps: &'a [Step],
+    weight: f64,
     /// One of its rows, for messages.
-    pub row: u32,
+    row: u32,
 }
 
 #[derive(Clone)]
@@ -51,9 +55,46 @@ pub(crate) struct Part {
     plain: Option<(usize, Vec<Masks>)>,
 }
 
+/// The distinct sequences among some rows of one skill, cut into shares.
+pub(crate) fn parts(layout: Layout, log: &Log, rows: &[u32]) -> Vec<Part> {
+    let (mut steps, mut spans) = (Vec::with_capacity(rows.len()), Vec::new());
+    for own in log.events(rows.iter().copied()).chunk_by(Event::same_person) {
+        let start = steps.len();
+        steps.extend(layout.steps(log, own));
+        // What follows the last answer says nothing.
+        let last = steps[start..].iter().rposition(|step| step.shows != Step::NONE.shows);
+        spans.extend(last.map(|last| (own[0], start..start + last + 1)));
+    }
+    let sequence = |(event, span): (Event, _)| Sequence {
+        group: entry(log.group, event.person),
+        steps: &steps[span],
+        weight: log.weights[event.person as usize],
+        row: event.row,
+    };
+    let mut sequences: Vec<_> =
+        spans.into_iter().map(sequence).filter(|own| own.weight > 0.0).collect();
+    sequences.par_sort_by_key(|own| (own.group, own.steps));
+    sequences.dedup_by(|next, kept| {
+        let same = (next.group, next.steps) == (kept.group, kept.steps);
+        kept.weight += if same { next.weight } else { 0.0 };
+        same
+    });
+    let (mut cuts, mut size) = (vec![0], 0);
+    for (at, own) in sequences.iter().enumerate() {
+        size += own.steps.len();
+        // Long sequences stay together until they fill the lanes.
+        if (size >= PART_STEPS && at + 1 - cuts[cuts.len() - 1] >= 16) || at + 1 == sequences.len()
+        {
+            cuts.push(at + 1);
+            size = 0;
+        }
+    }
+    cuts.par_windows(2).map(|cut| Part::new(layout, &sequences[cut[0]..cut[1]])).collect()
+}
+
 impl Part {
     /// From distinct sequences, sorted by group and steps.
-    pub fn new(layout: Layout, sequences: &[Sequence]) -> Self {
+    fn new(layout: Layout, sequences: &[Sequence]) -> Self {
         let mut part = Self {
             steps: Vec::with_capacity(sequences.iter().map(|own| own.steps.len()).sum()),
             n_groups: layout.groups,

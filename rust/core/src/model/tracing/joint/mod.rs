@@ -1,113 +1,78 @@
 //! Models that follow one joint state over time: dynamic networks and knowledge structures.
 
-mod data;
-mod forecast;
 mod network;
 mod report;
 mod structure;
 
-use std::sync::Arc;
+use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
-pub use data::Data;
 pub use network::DynamicNetwork;
 pub use report::Report;
 pub use structure::StructureTracing;
 
-use crate::engine::chain::{Chain, Edges, Item, Op, Slice, pass};
-use crate::model::store::{self, Saved};
-use crate::parameters::Space;
+use super::{Design, Model, Part, Spec};
+use crate::engine::chain::Chain;
+use crate::engine::chain::pass::Tables;
+use crate::model::network::Role;
+use crate::numeric::lanes::Single;
+use crate::parameters::pooling::Pooling;
+use crate::parameters::{Label, Space};
 use crate::{Result, error::fail};
 
 /// The most edges, and the most entries in the table of states by items.
 pub const MAX_EDGES: usize = 1 << 22;
 
-/// A model without fitted values.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Spec {
-    /// A network repeated over time.
-    DynamicNetwork(DynamicNetwork),
-    /// A knowledge structure over time.
-    StructureTracing(StructureTracing),
+/// A model whose joint states are listed.
+#[derive(Clone, Copy)]
+pub struct Joint<'a> {
+    pub(crate) chain: &'a Chain,
+    pub(crate) cells: &'a [f64],
+    pub(super) logs: &'a OnceLock<Tables>,
 }
 
-/// All of a model but the values.
-struct Design {
-    spec: Spec,
-    space: Space,
-    pseudo_counts: Vec<f64>,
-    /// The listed chain, or why it cannot be listed. Such a model can still be saved and unrolled.
-    chain: Result<Chain>,
-}
-
-/// A chain with values for its parameters.
-#[derive(Clone)]
-pub struct Model {
-    design: Arc<Design>,
-    values: Vec<f64>,
-    cells: Vec<f64>,
-    /// The weights of the edges in logarithms, for live learners.
-    live: std::sync::OnceLock<pass::Tables>,
-}
-
-impl Model {
-    /// A model with the values that `spec` gives.
-    pub fn new(spec: Spec) -> Result<Self> {
-        let (design, values) = match spec {
-            Spec::DynamicNetwork(network) => network.compile()?,
-            Spec::StructureTracing(structure) => structure.compile()?,
-        };
-        Self::of(Arc::new(design), values)
-    }
-
-    fn of(design: Arc<Design>, values: Vec<f64>) -> Result<Self> {
-        design.space.check(&values)?;
-        Ok(Self { cells: design.space.cells(&values), design, values, live: Default::default() })
-    }
-
-    /// The same model at other values.
-    pub fn with_values(&self, values: Vec<f64>) -> Result<Self> {
-        Self::of(self.design.clone(), values)
-    }
-
-    /// Opens what [`Self::to_json`] wrote.
-    pub fn open(saved: &Saved) -> Result<Self> {
-        let model = Self::new(saved.spec()?)?;
-        model.with_values(saved.values(model.space())?)
-    }
-
-    /// The saved form.
-    pub fn to_json(&self) -> String {
-        store::write(self.spec(), self.space(), &self.values)
-    }
-
-    /// What it was compiled from.
-    pub fn spec(&self) -> &Spec {
-        &self.design.spec
-    }
-
-    /// The parameters.
-    pub fn space(&self) -> &Space {
-        &self.design.space
-    }
-
-    /// Their values.
-    pub fn values(&self) -> &[f64] {
-        &self.values
-    }
-
+impl<'a> Joint<'a> {
     /// Each listed state's level of each hidden variable.
-    pub fn states(&self) -> Result<&[Vec<u8>]> {
-        Ok(&self.design.chain()?.states)
+    pub fn states(self) -> &'a [Vec<u8>] {
+        &self.chain.states
+    }
+
+    /// The numbers for passes in logarithms.
+    pub(crate) fn logs(self) -> (Single<true>, &'a Tables) {
+        (Single, self.logs.get_or_init(|| Tables::new(Single::<true>, self.chain, self.cells)))
     }
 }
 
 impl Design {
-    fn chain(&self) -> Result<&Chain> {
-        self.chain.as_ref().map_err(Clone::clone)
+    fn of_chain(spec: Spec, space: Space, initial: Vec<f64>, chain: Result<Chain>) -> Self {
+        let parts = vec![Part { parameters: 0..initial.len(), cells: 0..space.n_cells() }];
+        Self { spec, space, initial, pseudo_counts: Vec::new(), parts, chain }
     }
+}
+
+/// The effects that the parameters' labels imply, as in a static model.
+pub(super) fn pooling(model: &Model) -> Pooling {
+    let (space, values) = (model.space(), model.values());
+    let centre = space.centre();
+    let is_default = |at: usize| {
+        let default = match (model.spec(), &*space.parameters()[at].label.kind) {
+            (Spec::StructureTracing(_), "learn") => Some(structure::LEARN),
+            (Spec::StructureTracing(_), kind) => crate::model::blim::default(kind),
+            (_, "learn") => Some(network::LEARN),
+            _ => None,
+        };
+        let default = default.unwrap_or(centre[at]);
+        (values[at] - default).abs() <= 1e-9 * default.abs()
+    };
+    let tasks: hashbrown::HashSet<&str> = match model.spec() {
+        Spec::DynamicNetwork(dynamic) => {
+            let tasks = dynamic.network.nodes.iter().filter(|node| node.role == Role::Task);
+            tasks.map(|node| &*node.name).collect()
+        }
+        Spec::StructureTracing(own) => own.structure.items().iter().map(|name| &**name).collect(),
+        Spec::KnowledgeTracing(_) => Default::default(),
+    };
+    let is_item = |label: &Label| tasks.contains(&*label.owner) && &*label.kind != "learn";
+    Pooling::by_label(space, values, is_default, is_item)
 }
 
 /// Refuses a list of states or edges that has passed the limit.

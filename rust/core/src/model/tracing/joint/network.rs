@@ -8,20 +8,23 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Design, Edges, Item, Spec, check_size};
+use super::{Design, Spec, check_size};
+use crate::engine::chain::{Chain, Edges, Item};
 use crate::model::network::{Form, Network, Role};
 use crate::model::{self, Model};
 use crate::parameters::Space;
 use crate::structure::sets;
 use crate::{Names, Result, error::fail};
 
+/// The chance of gaining a skill between two slices, unless the author says otherwise.
+pub(super) const LEARN: f64 = 0.15;
 const ADVICE: &str = "Fit and smooth unroll(n), or filter with learner(factored=True)";
 
 /// A network of one slice, and the next slice's version of some of its hidden nodes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct DynamicNetwork {
-    /// The nodes of both slices. Tasks are in the first alone.
+    /// The nodes of both slices. Tasks are in the first alone, and groups differ only there.
     pub network: Network,
     /// The names of a node and of its next version. Any other hidden node keeps its level.
     pub next: Vec<(String, String)>,
@@ -91,11 +94,12 @@ impl States {
 }
 
 impl DynamicNetwork {
-    pub(super) fn compile(self) -> Result<(Design, Vec<f64>)> {
-        if !self.network.groups.is_empty() {
-            fail!(Model, "a dynamic network cannot have groups; fit each group by itself");
+    pub(in crate::model::tracing) fn compile(self) -> Result<Design> {
+        let mut network = self.network.clone();
+        for node in &mut network.nodes {
+            node.common |= self.next.iter().any(|(_, next)| *next == node.name);
         }
-        let design = model::Design::new(model::Spec::Network(self.network.clone()))?;
+        let design = model::Design::new(model::Spec::Network(network))?;
         let mut design = Arc::into_inner(design).expect("nothing else holds a new design");
         if let Some(name) =
             design.item_names.iter().find(|&name| design.variable_names.find(name).is_some())
@@ -110,7 +114,11 @@ impl DynamicNetwork {
         let mut positions = Space::default();
         positions.allocate(design.space.n_cells());
         (0..design.space.n_cells()).for_each(|cell| positions.set(cell, cell as f64));
-        let space = std::mem::replace(&mut design.space, positions);
+        let mut space = std::mem::replace(&mut design.space, positions);
+        for (_, next) in &self.next {
+            space.rename(next, "guess", "learn");
+            space.rename(next, "slip", "forget");
+        }
         let (values, pseudo_counts) = (design.initial.clone(), design.pseudo_counts.clone());
         let cells = space.cells(&values).into_iter().zip(space.estimated_cells());
         let possible: Vec<_> = cells.map(|(cell, estimated)| cell + estimated > 0.0).collect();
@@ -118,19 +126,34 @@ impl DynamicNetwork {
             Err(error @ crate::Error::TooLarge(_)) => Err(error),
             other => Ok(other?),
         };
-        Ok((Design { spec: Spec::DynamicNetwork(self), space, pseudo_counts, chain }, values))
+        Ok(Design {
+            pseudo_counts,
+            ..Design::of_chain(Spec::DynamicNetwork(self), space, values, chain)
+        })
     }
 
-    fn table(&self, twin: &Model, names: &Names, node: usize, possible: &[bool]) -> Result<Table> {
-        let (parents, cells) = self.network.conditional(twin, &names[node], 0)?;
+    fn table(
+        &self,
+        twin: &Model,
+        names: &Names,
+        (node, group): (usize, usize),
+        possible: &[bool],
+    ) -> Result<Table> {
+        let (parents, cells) = self.network.conditional(twin, &names[node], group)?;
         let scope = parents.iter().chain([&names[node]]).map(|name| names.position(name));
         let cells = cells.iter().map(|&cell| possible[cell as usize].then_some(cell as u32));
         Ok(Table { scope: scope.collect::<Result<_>>()?, cells: cells.collect() })
     }
 
     /// The free joint distributions, whose cells come first in the prior, after its weight.
-    fn joints(&self, twin: &Model, names: &Names, sizes: &[usize]) -> Result<Vec<Table>> {
-        let (mut first, mut tables) = (twin.design().priors[0].start as u32 + 1, Vec::new());
+    fn joints(
+        &self,
+        twin: &Model,
+        names: &Names,
+        sizes: &[usize],
+        group: usize,
+    ) -> Result<Vec<Table>> {
+        let (mut first, mut tables) = (twin.design().priors[group].start as u32 + 1, Vec::new());
         for joint in &self.network.joints {
             let scope: Vec<_> =
                 joint.nodes.iter().map(|name| names.position(name)).collect::<Result<_>>()?;
@@ -172,50 +195,54 @@ impl DynamicNetwork {
         if hidden.len() > 255 {
             check_size(usize::MAX, ADVICE)?;
         }
-        let tables = |of: &[usize], possible: &[bool]| -> Result<Vec<Table>> {
+        let tables = |of: &[usize], group: usize, possible: &[bool]| -> Result<Vec<Table>> {
             let own = of.iter().filter(|&&node| nodes[node].form != Form::Joint);
-            own.map(|&node| self.table(twin, &names, node, possible)).collect()
+            own.map(|&node| self.table(twin, &names, (node, group), possible)).collect()
         };
-        let (mut initial, transitions) = (tables(&hidden, possible)?, tables(&later, possible)?);
-        initial.extend(self.joints(twin, &names, &sizes)?);
 
-        let (mut states, mut moves) = (States::default(), [Edges::default(), Edges::default()]);
+        let (mut states, mut moves) = (States::default(), Vec::new());
         let (mut levels, mut factors) = (vec![0; nodes.len()], Vec::new());
-        let width = hidden.len().max(tasks.len()).max(16);
-        Search::new(&sizes, &hidden, &initial).each(
-            0,
-            (&mut levels, &mut factors),
-            &mut |levels, factors| {
-                moves[0].push(
-                    0,
-                    states.place(hidden.iter().map(|&node| levels[node]).collect()),
-                    factors,
-                );
+        let groups = self.network.groups.len().max(1);
+        let width = hidden.len().max(tasks.len()).max(groups).max(16);
+        for group in 0..groups {
+            let (mut initial, mut edges) = (tables(&hidden, group, possible)?, Edges::default());
+            initial.extend(self.joints(twin, &names, &sizes, group)?);
+            let search = Search::new(&sizes, &hidden, &initial);
+            search.each(0, (&mut levels, &mut factors), &mut |levels, factors| {
+                let state = states.place(hidden.iter().map(|&node| levels[node]).collect());
+                edges.push(0, state, factors);
                 check_size(states.list.len() * width, ADVICE)
-            },
-        )?;
+            })?;
+            moves.push(edges);
+        }
+        let (transitions, mut later_moves) = (tables(&later, 0, possible)?, Edges::default());
         let (search, mut from) = (Search::new(&sizes, &later, &transitions), 0);
         while from < states.list.len() {
             hidden.iter().zip(&states.list[from]).for_each(|(&node, &level)| levels[node] = level);
             search.each(0, (&mut levels, &mut factors), &mut |levels, factors| {
                 let to = states.place(hidden.iter().map(|&node| levels[becomes[node]]).collect());
-                moves[1].push(from, to, factors);
-                check_size(moves[1].ends.len().max(states.list.len() * width), ADVICE)
+                later_moves.push(from, to, factors);
+                check_size(later_moves.ends.len().max(states.list.len() * width), ADVICE)
             })?;
             from += 1;
         }
 
         let mut items = Vec::new();
-        for (table, &task) in tables(&tasks, &vec![true; possible.len()])?.iter().zip(&tasks) {
+        for (table, &task) in tables(&tasks, 0, &vec![true; possible.len()])?.iter().zip(&tasks) {
             let row = |state: &Vec<u8>| {
                 hidden.iter().zip(state).for_each(|(&node, &level)| levels[node] = level);
                 table.cell(&sizes, &levels).expect("every cell of a task is kept")
             };
             items.push(Item {
                 categories: sizes[task],
+                right: twin.design().items[items.len()].right,
                 rows: states.list.iter().map(row).collect(),
             });
         }
-        Ok(Chain { states: states.list, moves: moves.into(), by_item: false, items })
+        moves.push(later_moves);
+        let reported =
+            hidden.iter().enumerate().filter(|&(_, &node)| nodes[node].role == Role::Skill);
+        let skills = reported.map(|(at, &node)| (at, sizes[node] as u8 - 1)).collect();
+        Ok(Chain { states: states.list, skills, groups, moves, by_item: None, items })
     }
 }

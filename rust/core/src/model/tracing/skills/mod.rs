@@ -3,32 +3,30 @@
 //! A skill is mastered or not. An answer is drawn from that state, and then the state may change.
 //! Each skill has its own run of parameters and cells, so that it can be fitted alone.
 
-mod data;
+mod effects;
 mod filter;
-#[cfg(test)]
-mod tests;
 
-use std::sync::Arc;
+use std::iter::StepBy;
+use std::ops::Range;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-pub use data::Data;
-pub use filter::{Attempt, Predictions};
+pub use filter::Predictions;
 
-use super::{add_errors, add_pair};
+use super::{Design, Model, Part, Spec, add_errors, add_pair};
 use crate::answers::sequences::{Log, entry};
-use crate::engine::chain::two_states::{Layout, Step, kernel, part};
-use crate::model::store::{self, Saved};
+use crate::engine::chain::two_states::{Layout, Step};
 use crate::parameters::{Label, Space};
-use crate::{Names, Result, error::fail};
+use crate::{Error, Names, Result, error::fail};
 
 /// The most parameters in all skills together.
 const MAX_PARAMETERS: usize = 20_000_000;
 
-/// A model without fitted values.
+/// Knowledge tracing without fitted values.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Spec {
+pub struct KnowledgeTracing {
     /// The skills.
     pub skills: Names,
     /// Whether mastery can be lost.
@@ -47,184 +45,177 @@ pub struct Spec {
     pub start: Vec<[f64; 5]>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Stored<S> {
-    KnowledgeTracing(S),
+/// The kinds of rate, in the order of [`KnowledgeTracing::start`].
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Initial,
+    Learn,
+    Forget,
+    Slip,
+    Guess,
 }
 
-impl Spec {
-    fn n_groups(&self) -> usize {
-        self.groups.len().max(1)
+/// Where a fit starts unless the author says otherwise: initial mastery, learning, forgetting, slip
+/// and guess.
+pub const DEFAULTS: [f64; 5] = [0.35, 0.15, 0.05, 0.1, 0.2];
+
+impl Kind {
+    const ALL: [Self; 5] = [Self::Initial, Self::Learn, Self::Forget, Self::Slip, Self::Guess];
+
+    fn default(self) -> f64 {
+        DEFAULTS[self as usize]
+    }
+}
+
+impl KnowledgeTracing {
+    fn has(&self, kind: Kind) -> bool {
+        kind != Kind::Forget || self.forgetting
     }
 
-    fn n_resources(&self) -> usize {
-        self.resources.len().max(1)
-    }
-
-    fn n_problems(&self, skill: usize) -> usize {
-        self.problems.get(skill).map_or(1, |own| own.len().max(1))
-    }
-
-    fn layout(&self, skill: usize) -> Layout {
-        Layout {
-            groups: self.n_groups(),
-            resources: self.n_resources(),
-            problems: self.n_problems(skill),
+    /// The groups, kinds of resource or problems that a skill's rates of one kind go by, if any.
+    fn details(&self, skill: usize, kind: Kind) -> &Names {
+        static NONE: LazyLock<Names> = LazyLock::new(Names::default);
+        match kind {
+            Kind::Initial => &self.groups,
+            Kind::Learn | Kind::Forget => &self.resources,
+            Kind::Slip | Kind::Guess => self.problems.get(skill).unwrap_or(&NONE),
         }
     }
 
-    fn moves(&self, resource: usize) -> u32 {
-        self.layout(0).moves(resource)
+    fn varies(&self, kind: Kind) -> bool {
+        (0..self.skills.len()).any(|skill| !self.details(skill, kind).is_empty())
     }
 
-    fn shows(&self, problem: usize, answer: i8) -> u32 {
-        self.layout(0).shows(problem, answer)
+    pub(crate) fn layout(&self, skill: usize) -> Layout {
+        let [groups, resources, problems] = [Kind::Initial, Kind::Learn, Kind::Slip]
+            .map(|kind| self.details(skill, kind).len().max(1));
+        Layout { groups, resources, problems }
     }
 
-    /// Adds one skill's parameters and cells, and returns the parameters' starting values.
-    fn add_skill(&self, space: &mut Space, skill: usize) -> Vec<f64> {
-        let (name, mut values) = (&self.skills[skill], Vec::new());
-        let [initial, learn, forget, slip, guess] = self.start[skill % self.start.len()];
+    /// Where a skill's rates of one kind lie, if its parameters begin at `first`.
+    fn positions(&self, skill: usize, kind: Kind, first: usize) -> StepBy<Range<usize>> {
+        let Layout { groups, resources, problems } = self.layout(skill);
+        let (moves, per_resource) = (first + groups, 1 + usize::from(self.forgetting));
+        let errors = moves + per_resource * resources;
+        match kind {
+            Kind::Initial => (first..moves).step_by(1),
+            Kind::Learn => (moves..errors).step_by(per_resource),
+            Kind::Forget => (moves + 1..if self.forgetting { errors } else { moves }).step_by(2),
+            Kind::Slip => (errors..errors + 2 * problems).step_by(2),
+            Kind::Guess => (errors + 1..errors + 2 * problems).step_by(2),
+        }
+    }
+
+    /// Adds one skill's parameters and cells.
+    pub(crate) fn add_skill(&self, space: &mut Space, skill: usize) {
+        let (name, layout) = (&self.skills[skill], self.layout(skill));
         let first = space.allocate(Step::CONSTANTS);
         space.set(first + 1, 0.0);
         space.set(first + 2, 0.0);
-        for group in 0..self.n_groups() {
+        for group in 0..layout.groups {
             let group = (!self.groups.is_empty()).then_some(group);
             let rate = space.rate(Label { group, ..Label::new("initial", name) }, (0.05, 0.9));
             add_pair(space, rate);
-            values.push(initial);
         }
-        for _ in 0..self.n_resources() {
+        for _ in 0..layout.resources {
             let learning = space.rate(Label::new("learn", name), (0.01, 0.4));
             add_pair(space, learning);
-            values.push(learn);
             if self.forgetting {
                 let forgetting = space.rate(Label::new("forget", name), (0.005, 0.15));
                 add_pair(space, !forgetting);
                 space.order(learning, !forgetting, 0.0);
-                values.push(forget);
             } else {
                 let lost = space.allocate(2);
                 space.set(lost, 0.0);
             }
         }
-        for _ in 0..self.n_problems(skill) {
+        for _ in 0..layout.problems {
             add_errors(space, name);
-            values.extend([slip, guess]);
         }
-        values
     }
 
-    /// Whether the model has all that an attempt names.
-    fn holds(&self, attempt: Attempt) -> bool {
-        attempt.skill < self.skills.len()
-            && attempt.problem < self.n_problems(attempt.skill)
-            && attempt.resource < self.n_resources()
-            && attempt.group < self.n_groups()
-            && attempt.answer < 2
-    }
-
-    fn check(&self, log: &Log) -> Result<()> {
-        log.check(|row| self.holds(Attempt::of(log, row)))
-    }
-
-    /// The steps of one learner's rows on one skill.
-    fn steps(&self, log: &Log, rows: impl Iterator<Item = u32>) -> impl Iterator<Item = Step> {
-        let mut next = Step::NONE.moves;
-        rows.map(move |row| Step {
-            moves: std::mem::replace(&mut next, self.moves(entry(log.resource, row))),
-            shows: self.shows(entry(log.item, row), log.answer[row as usize]),
-        })
-    }
-}
-
-/// All of a model but the values.
-struct Design {
-    spec: Spec,
-    space: Space,
-    /// Where each skill's parameters start, and where the last one's end.
-    parameters: Vec<usize>,
-    /// The same for cells.
-    cells: Vec<usize>,
-}
-
-/// Knowledge tracing with values for its parameters.
-#[derive(Clone)]
-pub struct Model {
-    design: Arc<Design>,
-    values: Vec<f64>,
-    cells: Vec<f64>,
-}
-
-impl Model {
-    /// A model with the values that `spec` gives.
-    pub fn new(spec: Spec) -> Result<Self> {
-        let n = spec.skills.len();
-        if ![1, n.max(1)].contains(&spec.start.len()) || ![0, n].contains(&spec.problems.len()) {
+    pub(super) fn compile(self) -> Result<Design> {
+        let n = self.skills.len();
+        if ![1, n.max(1)].contains(&self.start.len()) || ![0, n].contains(&self.problems.len()) {
             fail!(Model, "expected starting values and problems for each of the {n} skills");
         }
-        if spec.skills.find("").is_some() {
+        if self.skills.find("").is_some() {
             fail!(Data, "a skill's name is empty; name it, or filter its rows out");
         }
-        let size = |skill| spec.n_groups() + 2 * (spec.n_resources() + spec.n_problems(skill));
-        if (0..n).map(size).sum::<usize>() > MAX_PARAMETERS {
+        let size = |own: Layout| own.groups + 2 * (own.resources + own.problems);
+        if (0..n).map(|skill| size(self.layout(skill))).sum::<usize>() > MAX_PARAMETERS {
             fail!(
                 TooLarge,
                 "{n} skills with {} groups and {} kinds of resource pass the limit of \
                  {MAX_PARAMETERS} parameters",
-                spec.groups.len(),
-                spec.resources.len()
+                self.groups.len(),
+                self.resources.len()
             );
         }
-        let (mut space, mut values) = (Space::default(), Vec::new());
-        let (mut parameters, mut cells) = (vec![0], vec![0]);
+        let (mut space, mut initial, mut parts) = (Space::default(), Vec::new(), Vec::new());
         for skill in 0..n {
-            values.extend(spec.add_skill(&mut space, skill));
-            parameters.push(values.len());
-            cells.push(space.n_cells());
+            let (first, first_cell) = (initial.len(), space.n_cells());
+            self.add_skill(&mut space, skill);
+            initial.resize(space.parameters().len(), 0.0);
+            for (kind, start) in Kind::ALL.into_iter().zip(self.start[skill % self.start.len()]) {
+                self.positions(skill, kind, first).for_each(|at| initial[at] = start);
+            }
+            parts.push(Part {
+                parameters: first..initial.len(),
+                cells: first_cell..space.n_cells(),
+            });
         }
-        Self::of(Arc::new(Design { spec, space, parameters, cells }), values)
+        let chain = Err(Error::Model("knowledge tracing follows no joint state".into()));
+        let spec = Spec::KnowledgeTracing(self);
+        Ok(Design { spec, space, initial, pseudo_counts: Vec::new(), parts, chain })
+    }
+}
+
+/// A model that traces each skill by itself.
+#[derive(Clone, Copy)]
+pub struct Skills<'a> {
+    pub(super) model: &'a Model,
+    pub(crate) spec: &'a KnowledgeTracing,
+}
+
+impl<'a> Skills<'a> {
+    pub(crate) fn cells(self, skill: usize) -> &'a [f64] {
+        &self.model.cells[self.model.design.parts[skill].cells.clone()]
     }
 
-    fn of(design: Arc<Design>, values: Vec<f64>) -> Result<Self> {
-        design.space.check(&values)?;
-        Ok(Self { cells: design.space.cells(&values), design, values })
+    /// Where a skill's rates of one kind lie among all parameters.
+    fn positions(self, skill: usize, kind: Kind) -> StepBy<Range<usize>> {
+        self.spec.positions(skill, kind, self.model.design.parts[skill].parameters.start)
     }
 
-    /// The same model at other values.
-    pub fn with_values(&self, values: Vec<f64>) -> Result<Self> {
-        Self::of(self.design.clone(), values)
+    /// For each parameter, the kind of resource and the problem that it goes by.
+    pub fn details(self) -> [Vec<Option<&'a str>>; 2] {
+        [[Kind::Learn, Kind::Forget], [Kind::Slip, Kind::Guess]].map(|kinds| {
+            let mut column = vec![None; self.model.values.len()];
+            for skill in 0..self.spec.skills.len() {
+                for kind in kinds {
+                    let names = self.spec.details(skill, kind).iter();
+                    self.positions(skill, kind)
+                        .zip(names)
+                        .for_each(|(at, name)| column[at] = Some(&**name));
+                }
+            }
+            column
+        })
     }
 
-    /// Opens what [`Self::to_json`] wrote.
-    pub fn open(saved: &Saved) -> Result<Self> {
-        let Stored::KnowledgeTracing(spec) = saved.spec()?;
-        let model = Self::new(spec)?;
-        model.with_values(saved.values(model.space())?)
-    }
-
-    /// The saved form.
-    pub fn to_json(&self) -> String {
-        store::write(&Stored::KnowledgeTracing(self.spec()), self.space(), &self.values)
-    }
-
-    /// What it was compiled from.
-    pub fn spec(&self) -> &Spec {
-        &self.design.spec
-    }
-
-    /// The parameters.
-    pub fn space(&self) -> &Space {
-        &self.design.space
-    }
-
-    /// Their values.
-    pub fn values(&self) -> &[f64] {
-        &self.values
-    }
-
-    fn cells(&self, skill: usize) -> &[f64] {
-        &self.cells[self.design.cells[skill]..self.design.cells[skill + 1]]
+    /// The rows of each skill, unless one names something that the model lacks.
+    pub(crate) fn rows(self, log: &Log) -> Result<Vec<Vec<u32>>> {
+        let n = self.spec.skills.len();
+        let layouts: Vec<_> = (0..n).map(|skill| self.spec.layout(skill)).collect();
+        log.check(|row| {
+            layouts.get(entry(log.skill, row)).is_some_and(|layout| {
+                entry(log.item, row) < layout.problems
+                    && entry(log.resource, row) < layout.resources
+                    && entry(log.group, log.person[row as usize]) < layout.groups
+                    && log.answer[row as usize] < 2
+            })
+        })?;
+        Ok(log.rows_by_skill(n))
     }
 }

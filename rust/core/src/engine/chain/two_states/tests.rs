@@ -1,26 +1,25 @@
 use rand::RngExt;
 
-use super::*;
+use super::part::parts;
+use super::{Layout, Step};
+use crate::answers::sequences::Log;
 use crate::numeric::lanes::Single;
-use crate::runtime::{Control, random};
+use crate::runtime::random;
 
 #[test]
 fn trie_and_lanes_match_whole_sequences_in_logarithms() {
-    let names = |n: usize| Names::new((0..n).map(|at| at.to_string()).collect()).unwrap();
     for (seed, kinds, people) in [(0, 1, 1), (1, 1, 17), (2, 1, 900), (3, 2, 33), (4, 2, 900)] {
         let mut random = random(seed, 0);
-        let model = Model::new(Spec {
-            skills: names(1),
-            forgetting: seed % 2 == 0,
-            by_problem: true,
-            problems: vec![names(kinds)],
-            resource: None,
-            resources: names(kinds),
-            groups: names(2),
-            start: vec![[0.5; 5]],
-        })
-        .unwrap();
-        let model = model.with_values(model.space().draw(false, &mut random)).unwrap();
+        let layout = Layout { groups: 2, resources: kinds, problems: kinds };
+        let mut cells = vec![1.0, 0.0, 0.0, 1.0, 1.0, 1.0, 1.0, 1.0];
+        for _ in 0..2 + 4 * kinds {
+            let chance: f64 = random.random_range(0.02..0.98);
+            cells.extend([1.0 - chance, chance]);
+        }
+        if seed % 2 == 1 {
+            let kept = layout.moves(0) as usize + 2;
+            cells[kept..][..2].copy_from_slice(&[0.0, 1.0]);
+        }
         let mut column = |n: usize, below: usize| -> Vec<u32> {
             (0..n).map(|_| random.random_range(0..below as u32)).collect()
         };
@@ -37,12 +36,9 @@ fn trie_and_lanes_match_whole_sequences_in_logarithms() {
             group: &column(people, 2),
             weights: &(0..people).map(|at| 0.5 + (at % 3) as f64).collect::<Vec<_>>(),
         };
-        let data = Data::new(&model, &log, &Control::default()).unwrap();
-        let part = &data.skills[0].1[0];
-        let (fast, slow) = (
-            part.expect(&model.cells).unwrap(),
-            part.one_by_one(Single::<true>, &model.cells).unwrap(),
-        );
+        let part = &parts(layout, &log, &(0..n as u32).collect::<Vec<_>>())[0];
+        let fast = part.expect(&cells).unwrap();
+        let slow = part.one_by_one(Single::<true>, &cells).unwrap();
         assert!((fast.0 - slow.0).abs() < 1e-8);
         for (fast, slow) in fast.1.iter().zip(&slow.1).skip(Step::CONSTANTS) {
             assert!((fast - slow).abs() < 1e-8, "{fast} against {slow} with seed {seed}");
