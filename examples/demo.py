@@ -1,4 +1,4 @@
-"""Builds a structure, fits simulated answers and runs an adaptive test."""
+"""Fits a structure and runs an adaptive test, then fits a course and guides a learner."""
 
 import learnspace as ls
 
@@ -30,3 +30,17 @@ while question := test.next_question():
 result = test.result()
 print(f"\nKnows {sorted(result.state)} with probability {result.probability:.2f}")
 print(f"Ready to learn {sorted(result.ready_to_learn)}")
+
+bank = [(question, item) for item, own in instances.items() for question in own]
+course = ls.Course(structure, bank)
+fit = course.fit(course.simulate(2000, seed=1))
+print(f"\n{fit.summary()}\n")
+
+learner = fit.predictive.learner()
+for minute in range(12):
+    question = learner.next_item()
+    correct = question.split()[0] in knows or minute > 7
+    learner.record(question, correct, at=f"2026-09-01 09:{minute:02}")
+    print(f"{question:<14}{'right' if correct else 'wrong'}")
+print(f"\nLearn next: {learner.to_learn()['skill'].head(3).to_list()}")
+print(f"Review first: {learner.to_review()['skill'].head(3).to_list()}")

@@ -24,6 +24,7 @@ from .estimate.fit import Fit, Test, likelihood_ratio
 from .files import *  # noqa: F403
 from .models import tracing
 from .models.blim import Blim, SimpleLearning
+from .models.course import Course, CourseFit, CourseLearner
 from .models.network import Network
 from .models.static import Cost
 from .models.storage import from_json, load
@@ -37,6 +38,9 @@ __all__ = [
     "Blim",
     "ConvergenceWarning",
     "Cost",
+    "Course",
+    "CourseFit",
+    "CourseLearner",
     "DataError",
     "Distance",
     "Fit",

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from ._assess import *  # noqa: F403
 from ._cluster import *  # noqa: F403
+from ._course import *  # noqa: F403
 from ._diagnose import *  # noqa: F403
 from ._discover import *  # noqa: F403
 from ._tracing import *  # noqa: F403

@@ -1,17 +1,25 @@
 """What a worker of a cluster does with its partitions. Nothing here knows of Dask."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from .. import _core
 from ..data.codebook import Codebooks, codebooks_of
-from ..data.frames import Frame, column_names, joined, refuse_first, to_frame
+from ..data.frames import (
+    Frame,
+    column_names,
+    dealt_by_person,
+    joined,
+    refuse_first,
+    split,
+    to_frame,
+)
 from ..data.log import Roles
 from ..data.people import column_list
 from ..data.responses import Responses
@@ -82,18 +90,15 @@ def is_log(loaded: Share | Rows) -> bool:
     return isinstance(loaded, Rows)
 
 
-def _split(frame: pl.DataFrame, places: pl.Series, n: int) -> list[pl.DataFrame]:
-    """The rows for each place from 0 to `n - 1`."""
-    ordered = frame[np.argsort(places.to_numpy(), kind="stable")]
-    sizes = np.bincount(places.to_numpy().astype(np.intp), minlength=n).tolist()
-    starts = np.cumsum([0, *sizes[:-1]]).tolist()
-    return [ordered.slice(start, size) for start, size in zip(starts, sizes, strict=True)]
-
-
 def by_person(rows: Rows, n: int) -> list[Rows]:
-    """Deals rows out so that a person always goes to the same place, whatever their type."""
-    people = rows.frame[rows.options["person"]].cast(pl.String).str.strip_suffix(".0")
-    return [Rows(part, rows.options) for part in _split(rows.frame, people.hash() % n, n)]
+    """The rows of each of `n` shares."""
+    return [
+        Rows(part, rows.options) for part in dealt_by_person(rows.frame, rows.options["person"], n)
+    ]
+
+
+def applied[T](share: Share, work: Callable[[Responses], T]) -> T:
+    return work(share.responses)
 
 
 def assemble(pieces: list[Rows], threads: int | None) -> Share:
@@ -188,7 +193,7 @@ def tabulate(
 
 def by_origin(table: pl.DataFrame, n: int) -> list[pl.DataFrame]:
     """Deals people back to the partitions in which they first appeared."""
-    return _split(table, table[PARTITION], n)
+    return split(table, table[PARTITION], n)
 
 
 def in_order(tables: list[pl.DataFrame]) -> pl.DataFrame:

@@ -172,6 +172,11 @@ class Partitioned(Distributed):
         parts = enumerate(np.sum(costs, axis=0).tolist())
         return [(partial(one_pass, part), cost) for part, cost in parts], sum(people)
 
+    def held(self, make: Callable[[Responses], object]) -> Callable[..., list[Any]]:
+        cluster = self._cluster
+        made = cluster.each(tasks.applied, self._shares, make)
+        return lambda function, *more: cluster.gather(cluster.each(function, made, *more))
+
     def excerpt(self) -> Responses:
         pieces = self._cluster.gather(self._cluster.each(sequences.excerpt, self._shares))
         return Responses.from_long(

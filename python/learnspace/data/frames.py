@@ -272,3 +272,16 @@ def text_of(column: pl.Series, expected: str) -> pl.Series:
     except pl.exceptions.PolarsError:
         refuse_first(column, column.is_not_null(), expected)
         return pl.Series(column.name, [None] * len(column), pl.String)
+
+
+def split(frame: pl.DataFrame, places: pl.Series, n: int) -> list[pl.DataFrame]:
+    """The rows for each place from 0 to `n - 1`."""
+    ordered = frame[np.argsort(places.to_numpy(), kind="stable")]
+    sizes = np.bincount(places.to_numpy().astype(np.intp), minlength=n).tolist()
+    starts = np.cumsum([0, *sizes[:-1]]).tolist()
+    return [ordered.slice(start, size) for start, size in zip(starts, sizes, strict=True)]
+
+
+def dealt_by_person(frame: pl.DataFrame, person: str, n: int) -> list[pl.DataFrame]:
+    """Deals rows out so that a person always goes to the same place, whatever their type."""
+    return split(frame, frame[person].cast(pl.String).str.strip_suffix(".0").hash() % n, n)

@@ -139,12 +139,23 @@ def summarise(fit: Fitted, parameters: pl.DataFrame) -> Summary:
     (findings, named), items = _findings(fit, parameters), fit.items
     if items.height > _MOST_ROWS:
         rank = pl.col("item").replace_strict(named, range(len(named)), default=len(named))
-        items = (items.sort(rank, maintain_order=True) if named else items).head(_MOST_ROWS)
+        items = items.sort(rank, maintain_order=True) if named else items
         notes.append(
             f"{_MOST_ROWS} of {fit.items.height} items are shown, any doubtful ones first; "
             "fit.items has all."
         )
-    rows = [items.columns] + [[_cell(value) for value in row] for row in items.rows()]
+    return summary_of(title, findings, facts, items, notes)
+
+
+def summary_of(
+    title: str,
+    findings: list[str],
+    facts: list[tuple[str, str]],
+    items: pl.DataFrame,
+    notes: list[str],
+) -> Summary:
+    """A report with the first rows of `items`."""
+    rows = [items.columns] + [list(map(_cell, row)) for row in items.head(_MOST_ROWS).rows()]
 
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]

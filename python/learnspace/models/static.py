@@ -78,6 +78,11 @@ class Distributed(Responses, ABC):
         """For a model over time: each part's pass with its cycles, and the people by weight."""
 
     @abstractmethod
+    def held(self, make: Callable[[Responses], object]) -> Callable[..., list[Any]]:
+        """Keeps what `make` gives for each share on its worker. The result calls a function on each
+        of those, with any further arguments."""
+
+    @abstractmethod
     def excerpt(self) -> Responses:
         """A few rows of a log, in its order, that have every name in it."""
 

@@ -3,6 +3,7 @@
 mod answers;
 mod assess;
 mod cluster;
+mod course;
 mod diagnose;
 mod discover;
 mod estimate;
@@ -30,6 +31,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<structure::Structure>()?;
     tracing::register(module)?;
     cluster::register(module)?;
+    course::register(module)?;
     diagnose::register(module)?;
     discover::register(module)
 }

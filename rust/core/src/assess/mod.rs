@@ -5,6 +5,7 @@
 //! functions of those, so a stored test goes on exactly as it would have.
 
 mod belief;
+pub mod course;
 mod exact;
 mod gain;
 mod hypothesis;

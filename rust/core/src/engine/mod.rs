@@ -13,6 +13,7 @@ mod graph;
 mod inference;
 mod listed;
 mod mixture;
+pub(crate) mod switches;
 #[cfg(test)]
 mod tests;
 mod tree;

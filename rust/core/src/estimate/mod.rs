@@ -4,6 +4,7 @@
 //! log-likelihood and expected counts. A new kind of model brings those three and no loop.
 
 mod ascent;
+pub mod batches;
 mod blocks;
 mod data;
 mod discrepancy;

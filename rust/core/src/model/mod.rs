@@ -6,6 +6,7 @@
 
 pub mod blim;
 mod cost;
+pub mod course;
 mod covariates;
 mod gates;
 mod groups;

@@ -27,10 +27,10 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 impl File {
-    fn new(spec: &impl Serialize, space: &Space, values: &[f64]) -> Self {
+    fn new<'a>(spec: &impl Serialize, values: impl Iterator<Item = (&'a str, f64)>) -> Self {
         let mut parameters = BTreeMap::<String, Vec<f64>>::new();
-        for (parameter, &value) in space.parameters().iter().zip(values) {
-            parameters.entry(parameter.label.stored_kind().into()).or_default().push(value);
+        for (kind, value) in values {
+            parameters.entry(kind.into()).or_default().push(value);
         }
         let model = serde_json::to_value(spec).expect("specs have text keys");
         let mut file = Self {
@@ -84,7 +84,19 @@ pub(crate) fn check_header(
 
 /// The saved form of any model, from its spec and its parameters.
 pub fn write(spec: &impl Serialize, space: &Space, values: &[f64]) -> String {
-    serde_json::to_string(&File::new(spec, space, values)).expect("values have text keys")
+    write_kinds(spec, kinds(space).zip(values.iter().copied()))
+}
+
+/// The same from each parameter's kind and value.
+pub fn write_kinds<'a>(
+    spec: &impl Serialize,
+    values: impl Iterator<Item = (&'a str, f64)>,
+) -> String {
+    serde_json::to_string(&File::new(spec, values)).expect("values have text keys")
+}
+
+fn kinds(space: &Space) -> impl Iterator<Item = &str> {
+    space.parameters().iter().map(|parameter| parameter.label.stored_kind())
 }
 
 /// A saved model whose version and checksum are good.
@@ -117,12 +129,14 @@ impl Saved {
 
     /// The values of the parameters of `space`, which the spec has compiled to.
     pub fn values(&self, space: &Space) -> Result<Vec<f64>> {
+        self.values_of(kinds(space))
+    }
+
+    /// The values of parameters of these kinds.
+    pub fn values_of<'a>(&self, kinds: impl Iterator<Item = &'a str>) -> Result<Vec<f64>> {
         let mut left: BTreeMap<_, _> =
             self.0.parameters.iter().map(|(kind, values)| (kind.as_str(), values.iter())).collect();
-        let values = space
-            .parameters()
-            .iter()
-            .map(|parameter| left.get_mut(parameter.label.stored_kind())?.next().copied());
+        let values = kinds.map(|kind| left.get_mut(kind)?.next().copied());
         let values: Option<Vec<_>> = values.collect();
         values
             .filter(|_| left.values().all(|rest| rest.len() == 0))
@@ -151,7 +165,7 @@ impl Model {
 
     /// The saved form's checksum, which tells this model from any other.
     pub fn fingerprint(&self) -> &str {
-        self.fingerprint
-            .get_or_init(|| File::new(&self.design.spec, &self.design.space, &self.values).checksum)
+        let values = kinds(&self.design.space).zip(self.values.iter().copied());
+        self.fingerprint.get_or_init(|| File::new(&self.design.spec, values).checksum)
     }
 }
