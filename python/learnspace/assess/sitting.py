@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, cast
+from typing import Literal, Protocol, cast, runtime_checkable
 
 from .. import _core
 from ..data.codebook import Codebook, codebook_of
@@ -68,6 +68,16 @@ class Fitted(Protocol):
     def predictive(self) -> Examinee: ...
 
 
+@runtime_checkable
+class Population(Protocol):
+    """A model whose prior may depend on who the learner is."""
+
+    @property
+    def groups(self) -> tuple[str, ...]: ...
+    @property
+    def covariates(self) -> tuple[str, ...]: ...
+
+
 def for_new_people(given: Examinee | Fitted) -> Examinee:
     model = getattr(given, "predictive", given)
     if isinstance(model, type) or not callable(getattr(model, "sitting", None)):
@@ -86,11 +96,8 @@ def reopened(
 ) -> Sitting:
     """The start of a stored test, under a model whose groups and covariates may have changed."""
     model = for_new_people(given)
-    if not getattr(model, "groups", ()):
-        group = None
-    elif group is None:
-        group = "(a group that the model never saw)"
-    kept = getattr(model, "covariates", covariates)
-    return model.sitting(
-        group, {key: covariates[key] for key in covariates if key in kept}, learner
-    )
+    if learner is None and isinstance(model, Population):
+        unseen = "(a group that the model never saw)"
+        group = (unseen if group is None else group) if model.groups else None
+        covariates = {name: covariates[name] for name in covariates if name in model.covariates}
+    return model.sitting(group, covariates, learner)
