@@ -42,7 +42,7 @@ def scores(rows):
     error = np.abs(np.bincount((chance * 10).astype(int), correct - chance)).sum() / len(chance)
     return (
         f"AUC {auc(correct, chance):.4f}, calibration error {error:.4f}, "
-        f"{masters.mean():.1%} right of the {len(masters) / len(correct):.1%} with mastery above 0.9"
+        f"{masters.mean():.1%} right of the {len(masters) / len(correct):.1%} mastered"
     )
 
 

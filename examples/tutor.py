@@ -149,11 +149,11 @@ def report(name: str) -> dict[str, object]:
 @app.post("/refit")
 def refit() -> dict[str, int]:
     """Fits today's course to all the answers, unless another is deployed meanwhile."""
-    query = "SELECT person, grade, item, correct, time, practice FROM answers JOIN learners ON name = person"
+    query = """
+        SELECT person, grade, item, correct, time, practice
+        FROM answers JOIN learners ON name = person ORDER BY answers.rowid"""
     with transaction("DEFERRED") as database:
-        log = pl.read_database(
-            f"{query} ORDER BY answers.rowid", database, infer_schema_length=None
-        )
+        log = pl.read_database(query, database, infer_schema_length=None)
     if log.height:
         fit = (course := deployed()).fit(log)
         if course is deployed():

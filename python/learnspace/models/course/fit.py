@@ -144,12 +144,11 @@ class CourseFit[M: _Course](Fit[M]):
 
     def _findings(self) -> list[str]:
         answers, gap = pl.col("answers"), 1 - pl.col("slip") - pl.col("guess")
-        doubtful = self.items.filter(answers >= _FEW, (gap < _LEAST_GAP) | (pl.col("right") == 0))
+        is_doubtful = (gap < _LEAST_GAP) | (pl.col("right") == 0)
+        doubtful = self.items.filter(answers >= _FEW, is_doubtful)["item"]
         outside = self._questions.filter(~pl.col("item").is_in(self.items["item"].implode()))
         found = {
-            "Check the key and the topics of {}: mastery hardly helps, or nobody is right.": doubtful[
-                "item"
-            ],
+            "Check the key and topics of {}: mastery hardly helps.": doubtful,
             "The bank lacks {}, so the course keeps no effects for them.": outside["item"]
             .unique()
             .sort(),

@@ -166,10 +166,10 @@ class CourseLearner(Learner):
         )
 
     def to_review(self, at: Time | None = None) -> pl.DataFrame:
-        """The topics that were learned and can fade, the most urgent first: `skill`, `mastery`, `due`.
+        """Topics that can fade, the most urgent first: `skill`, `mastery` and `due`.
 
-        A topic is due when it has lost about a tenth of its mastery, or half of what can fade. Without
-        times, in the learner's answers or in the log that the course was fitted to, `due` is null.
+        A topic is due when it has lost about a tenth of its mastery, or half of what can fade.
+        Without times, in the answers or in the log that the course was fitted to, `due` is null.
         """
         rows = self._core.to_review(_seconds(at))
         return self._frame(rows, "mastery", "due").with_columns(_times("due", at))

@@ -43,7 +43,7 @@ class Course(ModelOverTime):
     Args:
         structure: From prerequisites. Its items are the topics. Without it they come from the log.
         items: The bank: a frame with `item` and `skill`, and several rows for a question on several
-            topics. Without it each row's `skill` applies, and without that an item is its own topic.
+            topics. Without it each row's `skill` applies, or else an item is its own topic.
         soft: Pairs of `prerequisite` and `item`, or such a frame, whose strength is fitted.
         taught: For each topic, the grade in which it is taught.
         domain: For each topic, its strand. A learner's topics of one strand go together.
@@ -120,7 +120,7 @@ class Course(ModelOverTime):
         return self.labels
 
     def parameters(self) -> pl.DataFrame:
-        """Every effect in logits: its kind of `parameter`, its `item`, any `detail`, its `value`."""
+        """Every effect in logits: its kind of `parameter`, `item`, any `detail`, and `value`."""
         return super().parameters()
 
     def skill_table(self) -> pl.DataFrame:
@@ -187,7 +187,7 @@ class Course(ModelOverTime):
 
         Args:
             responses: A frame, a lazy frame of any size, `Responses` or a `Partitioned`.
-            epochs: The passes over the log. By default from 3 for a large one to 200 for a tiny one.
+            epochs: The passes over the log. By default from 3 if it is large to 200 if tiny.
             seed: Decides the order of the batches of learners.
             threads: The number of threads. The result does not depend on it.
             progress: `True` or `False` for a bar, or a function that is told the passes so far.
@@ -290,8 +290,8 @@ class Course(ModelOverTime):
     ) -> pl.DataFrame:
         """A log in which `n` new people give `length` answers each.
 
-        They take topics at random, three questions at a time and twelve a day. Grades and covariates
-        are drawn too. With `states`, the column `mastered` holds the truth.
+        They take topics at random, three questions at a time and twelve a day. Grades and
+        covariates are drawn too. With `states`, the column `mastered` holds the truth.
         """
         return simulate(self._core, self.spec, n, length, seed, states)
 
