@@ -197,5 +197,5 @@ def by_origin(table: pl.DataFrame, n: int) -> list[pl.DataFrame]:
 
 
 def in_order(tables: list[pl.DataFrame]) -> pl.DataFrame:
-    """One partition's people, by first appearance."""
-    return joined(tables).sort(PLACE).drop(PARTITION, PLACE)
+    """Rows or people, in the order in which they first appeared."""
+    return joined(tables).sort(PARTITION, PLACE).drop(PARTITION, PLACE)

@@ -83,7 +83,7 @@ impl KnowledgeTracing {
     }
 
     fn varies(&self, kind: Kind) -> bool {
-        (0..self.skills.len()).any(|skill| !self.details(skill, kind).is_empty())
+        (0..self.skills.len()).any(|skill| self.details(skill, kind).len() > 1)
     }
 
     pub(crate) fn layout(&self, skill: usize) -> Layout {
