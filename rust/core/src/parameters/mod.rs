@@ -443,41 +443,6 @@ impl Space {
         counts
     }
 
-    /// The most shares in one distribution that is estimated.
-    pub fn largest_distribution(&self) -> usize {
-        self.free_distributions().map(|row| row.shares.len()).max().unwrap_or(0)
-    }
-
-    /// `values` with the shares of every estimated distribution made equal.
-    pub fn with_even_shares(&self, mut values: Vec<f64>) -> Vec<f64> {
-        for row in self.free_distributions() {
-            values[row.shares.clone()].fill(1.0 / row.shares.len() as f64);
-        }
-        values
-    }
-
-    /// The centre, with each rate moved most of the way to the mean of its kind among `values`.
-    pub fn pooled(&self, values: &[f64]) -> Vec<f64> {
-        const CENTRE_COUNTS_AS: f64 = 2.0;
-        let rates = || {
-            self.parameters
-                .iter()
-                .enumerate()
-                .filter(|(_, p)| p.role == Role::Rate && !p.is_fixed())
-        };
-        let mut sums = hashbrown::HashMap::<&str, (f64, f64)>::new();
-        for (at, parameter) in rates() {
-            let sum = sums.entry(&parameter.label.kind).or_default();
-            *sum = (sum.0 + values[at], sum.1 + 1.0);
-        }
-        let mut pooled = self.centre();
-        for (at, parameter) in rates() {
-            let (sum, n) = sums[&*parameter.label.kind];
-            pooled[at] = (sum + CENTRE_COUNTS_AS * pooled[at]) / (n + CENTRE_COUNTS_AS);
-        }
-        pooled
-    }
-
     /// The pseudo-counts of weak priors: `per_share` for each share of a distribution, and
     /// `per_rate` at the `typical` value for each rate or coefficient.
     pub fn weak_counts(&self, typical: &[f64], [per_share, per_rate]: [f64; 2]) -> Vec<f64> {
