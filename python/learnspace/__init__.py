@@ -11,7 +11,6 @@ from .data.structure import Distance, Structure
 from .diagnose.comparison import CrossValidation, compare, cross_validate
 from .diagnose.dif import check_dif
 from .diagnose.draws import Draws, sample_posterior, sample_prior
-from .diagnose.goodness import M2
 from .diagnose.identifiability import Identifiability, check_identifiability
 from .diagnose.information import mutual_information
 from .diagnose.posterior_check import PosteriorCheck, check_posterior
@@ -22,6 +21,7 @@ from .discover import *  # noqa: F403
 from .errors import ConvergenceWarning, DataError, LearnspaceError, ModelError, TooLargeError
 from .estimate.fit import Fit, Test, likelihood_ratio
 from .files import *  # noqa: F403
+from .measure.goodness import M2
 from .models import tracing
 from .models.blim import Blim, SimpleLearning
 from .models.course import Course, CourseFit, CourseLearner

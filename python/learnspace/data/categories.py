@@ -1,6 +1,5 @@
 """Tables of 0 and 1, such as a Q-matrix."""
 
-from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
@@ -8,13 +7,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..errors import ModelError
-from .codebook import BINARY as BINARY
-from .codebook import Codebook, codebook_of
+from .codebook import Codebook
 from .frames import Frame, labels_of, refuse_first, to_frame, with_index
-
-
-def position_of(name: str, levels: Sequence[str], value: object) -> int:
-    return codebook_of(tuple(levels)).category(value, name)
 
 
 def indicators(frame: pl.DataFrame) -> NDArray[np.bool_]:

@@ -10,8 +10,8 @@ from ..errors import DataError, ModelError
 from ..estimate import validation
 from ..estimate.fit import Fit
 from ..estimate.validation import CrossValidation, standard_error
-from ._case import require_fit
-from ._subject import require_local
+from ..measure.subject import require_local
+from .case import require_fit
 from .draws import Draws
 
 

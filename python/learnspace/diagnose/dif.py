@@ -17,8 +17,7 @@ from .. import _core
 from ..data.frames import Frame, column_names
 from ..data.responses import Responses
 from ..errors import DataError, ModelError
-from ..runtime import Floats, Progress, running
-from ._subject import (
+from ..measure.subject import (
     Fitted,
     check_rate,
     design_effect,
@@ -28,6 +27,7 @@ from ._subject import (
     static,
     statistics,
 )
+from ..runtime import Floats, Progress, running
 
 #: A group is compared on an item if so many of its people answered it.
 FEWEST = 20

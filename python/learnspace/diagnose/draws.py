@@ -12,10 +12,10 @@ from .. import _core
 from ..data.names import quoted
 from ..errors import ConvergenceWarning, DataError, ModelError, TooLargeError
 from ..estimate.fit import Fit, tail_of
+from ..measure.subject import require_local
 from ..runtime import Floats, Progress, Run, running, to_json, whole
-from ._case import case_of, require_fit
 from ._convergence import diagnose
-from ._subject import require_local
+from .case import case_of, require_fit
 
 #: Chains count as mixed up to this R-hat, and from this many effective draws.
 MOST_R_HAT = 1.05

@@ -9,7 +9,7 @@ import polars as pl
 from ..data.names import names_of, quoted
 from ..errors import ModelError
 from ..runtime import Floats, Progress, running, to_json, whole
-from ._case import Selection, case_of, pair_names
+from .case import Selection, case_of, pair_names
 from .draws import Draws, require_draws
 
 STATISTICS = ("proportion_correct", "pearson", "point_biserial", "odds_ratio", "gddm")

@@ -10,9 +10,9 @@ from .. import _core
 from ..errors import DataError, ModelError
 from ..estimate.fit import Fit
 from ..estimate.wald import Test
+from ..measure.goodness import is_sparse
 from ..runtime import Floats, Progress, running, whole
-from ._case import Answers, Case, Selection, Subject, case_of, require_fit
-from .goodness import is_sparse
+from .case import Answers, Case, Selection, Subject, case_of, require_fit
 
 _SUMS = _core.Case.sums()
 _MEANS = ["observed", "expected", "log_loss", "rps", "surprise", "outfit"]

@@ -18,7 +18,7 @@ from ..estimate.fit import Fit, tail_of
 from ..models.static import StaticModel
 from ..models.tracing.base import ModelOverTime
 from ..runtime import Progress, in_threads, running, whole
-from ._case import Subject, require_model
+from .case import Subject, require_model
 
 _ERROR = pl.col("estimate") - pl.col("truth")
 _MEASURES = {

@@ -5,9 +5,9 @@ import polars as pl
 
 from ..data.log import number
 from ..errors import DataError
+from ..measure.subject import check_rate, discoveries
 from ..runtime import Floats, Progress, running
-from ._case import Answers, Subject, case_of, pair_names
-from ._subject import check_rate, discoveries
+from .case import Answers, Subject, case_of, pair_names
 
 
 def _associations(names: dict[str, pl.Series], found: Floats, fdr: float) -> pl.DataFrame:

@@ -13,6 +13,7 @@ from ..data.frames import Frame
 from ..data.responses import Responses
 from ..errors import DataError, ModelError
 from ..estimate.fit import Fit
+from ..measure.subject import refuse_covariates
 from ..models.blim import Blim
 from ..models.static import StaticModel
 from ..runtime import Floats, Run, to_json, whole
@@ -71,6 +72,7 @@ class Evidence:
     """A model with the answers that judge it."""
 
     def __init__(self, model: StaticModel, responses: Responses, job: Run) -> None:
+        refuse_covariates(model, "a score test")
         self._model, self.responses, self._job = model, responses, job
         placed = model.placed(responses)
         self.parts = [(group, part.core) for group, part in placed]
@@ -78,7 +80,7 @@ class Evidence:
         if not self._n_people:
             raise DataError("there are no people in the responses")
 
-    def _screen(self, scores: list[Score], pairs: NDArray[np.intp]) -> Floats:
+    def screen(self, scores: list[Score], pairs: NDArray[np.intp]) -> Floats:
         ones, others = pairs.T.astype(np.uintp)
         native, text = self._model.core, to_json(scores)
         return _core.score_screen(native, self.parts, text, (ones, others), UNSEEN, self._job)
@@ -102,7 +104,7 @@ class Evidence:
             pl.when(pl.Series(own)).then(item)
             for item, own in zip(model.items, asked.T, strict=True)
         )
-        z = Evidence(model, model.read(frame, threads), self._job)._screen(scores, pairs)
+        z = Evidence(model, model.read(frame, threads), self._job).screen(scores, pairs)
         bias: Floats = np.minimum(z + 1, 0) * np.sqrt(self._n_people / n)
         return bias
 
@@ -123,7 +125,7 @@ class Evidence:
             return pairs[:candidates]
         both = [*({"lowest": at} for at in variables), *scores]
         places = pairs + np.array([0, len(variables)])
-        z = self._screen(both, places) - self._screen_bias(both, places)
+        z = self.screen(both, places) - self._screen_bias(both, places)
         is_crowded = pl.col("z").rank("ordinal").over("score") > MAX_PER_ITEM
         order = pl.DataFrame({"z": z, "score": pairs[:, 1]}).select(
             pl.arg_sort_by(is_crowded, "z", maintain_order=True)

@@ -12,8 +12,8 @@ import polars as pl
 
 from ..data.frames import Frame
 from ..data.responses import Responses
-from ..diagnose._subject import Fitted, refuse_covariates, static, statistics
 from ..errors import ModelError, TooLargeError
+from ..measure.subject import Fitted, refuse_covariates, static, statistics
 from ..runtime import Floats, number, run
 
 #: Every set of skills is tried, which for so many takes three to their power steps an item.

@@ -17,8 +17,8 @@ from .. import _core
 from ..data.fingerprint import Fingerprint
 from ..data.frames import Frame
 from ..data.responses import Responses
-from ..diagnose import goodness, precision, scores
 from ..errors import ConvergenceWarning, DataError, ModelError
+from ..measure import goodness, precision, scores
 from ..runtime import Floats, Progress, Run, number, running, to_json, whole
 from .coefficients import coefficient_table
 from .protocols import Data, Estimable, Serving, WithMastery, WithPredict

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .. import _core
 from ..assess.sitting import Sitting
-from ..data.categories import BINARY
+from ..data.codebook import BINARY
 from ..data.names import by_name, names_of, quoted
 from ..data.responses import Responses
 from ..data.structure import Structure

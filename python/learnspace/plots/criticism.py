@@ -8,7 +8,7 @@ import polars as pl
 
 from ..assess.study import Study
 from ..data.names import names_of, quoted
-from ..diagnose._case import Answers, Selection, Subject, case_of
+from ..diagnose.case import Answers, Selection, Subject, case_of
 from ..diagnose.draws import Draws, require_draws, sample_prior
 from ..diagnose.posterior_check import PosteriorCheck
 from ..diagnose.predictive import PredictiveFit

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from ..data.frames import Frame, to_frame
 from ..data.names import names_of, quoted
-from ..diagnose._case import case_of
-from ..diagnose.scores import traits_of
+from ..diagnose.case import case_of
 from ..errors import ModelError
 from ..estimate.fit import Fit
+from ..measure.scores import traits_of
 from ..models.network import Network
 from ..runtime import Floats, whole
 from ._axes import FAINT, ODD, PLAIN, axes_for, literal, name_rows, rows_size, shades, short, wilson

@@ -20,8 +20,8 @@ from ...errors import DataError, ModelError, TooLargeError
 from ...runtime import Floats, Progress, Run, run, running, whole
 from ..static import Distributed
 from ..storage import OPENERS
-from ..tracing._columns import keys_of, log_of, per_answer
 from ..tracing.base import ModelOverTime
+from ..tracing.columns import keys_of, log_of, per_answer
 from . import reading, tables
 from .fit import CourseFit
 from .learner import CourseLearner, about

@@ -15,7 +15,7 @@ from ...data.names import Labels, Numbers, Vocabulary, quoted
 from ...data.responses import Responses
 from ...errors import DataError
 from ...runtime import Floats
-from ..tracing._columns import Columns, columns_of, log_of, per_answer
+from ..tracing.columns import Columns, columns_of, log_of, per_answer
 from .spec import GROUP, Covariate, Spec
 
 type Skills = tuple[str, ...]

@@ -5,7 +5,7 @@ import polars as pl
 
 from ... import _core
 from ...errors import ModelError
-from ..tracing._columns import schedule
+from ..tracing.columns import schedule
 from .reading import CourseColumns
 from .spec import Spec
 

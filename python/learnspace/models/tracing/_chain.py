@@ -17,8 +17,8 @@ from ...estimate.validation import Forecasts
 from ...runtime import Floats, run
 from ..base import Model
 from ..static import Distributed, StaticModel
-from ._columns import Columns, columns_of, keys_of, log_of, per_answer, schedule
 from ._markov import MarkovModel
+from .columns import Columns, columns_of, keys_of, log_of, per_answer, schedule
 
 #: The core's answer for a row that only tags another row's answer with one more skill.
 _TAG = np.int8(-2)

@@ -19,8 +19,8 @@ from ...data.responses import Responses
 from ...errors import DataError, ModelError
 from ...runtime import Floats, Run, to_json
 from ..static import Distributed
-from ._columns import NONE, Columns, log_of
 from .base import ModelOverTime
+from .columns import NONE, Columns, log_of
 
 #: Stands for any name that a model has not seen.
 UNSEEN = "\0unseen"

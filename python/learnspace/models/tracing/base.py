@@ -14,7 +14,7 @@ from ...data.responses import Responses
 from ...estimate.validation import Forecasts, ForecastScores
 from ...runtime import Run
 from ..base import Model
-from ._columns import keys_of, log_of
+from .columns import keys_of, log_of
 from .learners import Learner
 
 

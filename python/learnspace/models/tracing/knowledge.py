@@ -18,8 +18,8 @@ from ...runtime import Floats, run, to_json
 from ..blim import ByItem, by_item
 from ..static import Distributed
 from ..storage import OPENERS
-from ._columns import NONE, Columns, columns_of, keys_of, log_of, per_answer, schedule
 from ._markov import UNSEEN, MarkovModel, in_order
+from .columns import NONE, Columns, columns_of, keys_of, log_of, per_answer, schedule
 from .learners import Learner, MarkovLearner, SkillLearner
 
 _KINDS = ("initial", "learn", "forget", "slip", "guess")

@@ -12,7 +12,7 @@ from ..data.names import quoted
 from ..data.responses import Responses
 from ..errors import DataError, ModelError
 from ..runtime import Floats, run, whole
-from ._subject import (
+from .subject import (
     Fitted,
     Static,
     in_input_order,

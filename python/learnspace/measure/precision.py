@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from ..data.responses import Responses
 from ..errors import ModelError
 from ..runtime import Floats, run, whole
-from ._subject import Fitted, in_input_order, refuse_covariates, static, statistics, table_of
 from .scores import traits_of
+from .subject import Fitted, in_input_order, refuse_covariates, static, statistics, table_of
 
 #: The points of a grid through which a curve is drawn near any value.
 STENCIL = 5

@@ -8,7 +8,7 @@ import polars as pl
 from .. import _core
 from ..errors import ModelError
 from ..runtime import Progress, running
-from ._subject import (
+from .subject import (
     Fitted,
     check_rate,
     design_effect,

@@ -16,10 +16,10 @@ from ..data.names import Labels
 from ..data.responses import Responses
 from ..errors import DataError, ModelError
 from ..estimate.fit import Fit
+from ..measure.subject import is_fitted_to, refuse_covariates, require_local
 from ..models.static import StaticModel
 from ..models.tracing.base import ModelOverTime
 from ..runtime import Floats, run
-from ._subject import is_fitted_to, require_local
 
 type Subject = StaticModel | ModelOverTime | Fit[Any]
 type Answers = Responses | Frame | None
@@ -102,6 +102,7 @@ class Snapshot(Case):
     """Answers from people whose knowledge stands still."""
 
     def __init__(self, model: StaticModel, responses: Responses, threads: int | None) -> None:
+        refuse_covariates(model, "this check")
         super().__init__(responses, threads)
         parts = [(group, part.core) for group, part in model.placed(responses)]
         self.items, self.core = model.items, _core.Case(model.core, parts, self.run)
