@@ -23,6 +23,7 @@ lint: build
 	cargo clippy --quiet --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
+	$(VENV)/bin/lint-imports --no-cache
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python -m mypy.stubtest learnspace._core --allowlist tests/stubtest-allowlist.txt
 

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import learnspace as ls
-from learnspace.models import storage
+from learnspace.models import loading
 
 DATA = Path(__file__).parent / "data"
 BLIM = (DATA / "blim-v1.json").read_text()
@@ -90,7 +90,7 @@ def test_a_bad_file_gets_a_clear_error(tmp_path, text, cause):
 
 
 def test_a_file_past_the_limit_is_not_read(monkeypatch):
-    monkeypatch.setattr(storage, "MAX_MODEL_BYTES", 100)
+    monkeypatch.setattr(loading, "MAX_MODEL_BYTES", 100)
     with pytest.raises(ls.TooLargeError, match="limit of 100"):
         ls.load(DATA / "blim-v1.json")
 

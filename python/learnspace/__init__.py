@@ -3,12 +3,13 @@
 from . import discover, files, plots
 from ._core import __version__
 from .assess import select, stop
-from .assess.assessment import DONT_KNOW, SKIPPED, Assessment, Question, Quota, Result
+from .assess.assessment import Assessment, Question, Quota, Result
 from .assess.study import Study, compare_designs, design_study
 from .cluster import Partitioned
+from .data.codebook import DONT_KNOW, SKIPPED
 from .data.responses import Responses
 from .data.structure import Distance, Structure
-from .diagnose.comparison import CrossValidation, compare, cross_validate
+from .diagnose.comparison import compare, cross_validate
 from .diagnose.dif import check_dif
 from .diagnose.draws import Draws, sample_posterior, sample_prior
 from .diagnose.identifiability import Identifiability, check_identifiability
@@ -19,15 +20,17 @@ from .diagnose.recovery import Recovery, recovery_study
 from .diagnose.residuals import check_instances, check_items, check_pairs
 from .discover import *  # noqa: F403
 from .errors import ConvergenceWarning, DataError, LearnspaceError, ModelError, TooLargeError
-from .estimate.fit import Fit, Test, likelihood_ratio
+from .estimate.fit import Fit, likelihood_ratio
+from .estimate.validation import CrossValidation
+from .estimate.wald import Test
 from .files import *  # noqa: F403
 from .measure.goodness import M2
 from .models import tracing
 from .models.blim import Blim, SimpleLearning
 from .models.course import Course, CourseFit, CourseLearner
+from .models.loading import from_json, load
 from .models.network import Network
 from .models.static import Cost
-from .models.storage import from_json, load
 from .models.tracing import *  # noqa: F403
 from .network import nodes, rules
 

@@ -56,6 +56,13 @@ def number(name: str, value: object) -> float:
     return float(value)
 
 
+def flag(name: str, value: object) -> bool:
+    """`value` as a boolean, or an error that names the argument."""
+    if not (isinstance(value, numbers.Integral | np.bool_) and value in (0, 1)):
+        raise ModelError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
 def run(threads: int | None, progress: Callable[[int], object] | None = None) -> Run:
     """How a job of the core runs."""
     size = None if threads is None else whole("threads", threads, 1)

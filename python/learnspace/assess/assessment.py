@@ -11,8 +11,6 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from .. import _core
-from ..data.codebook import DONT_KNOW as DONT_KNOW
-from ..data.codebook import SKIPPED as SKIPPED
 from ..data.codebook import Codebook, NonAnswer
 from ..data.names import by_name, name_of, names_of, quoted
 from ..errors import DataError, ModelError

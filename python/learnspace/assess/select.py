@@ -25,10 +25,11 @@ def hypothesis_settings(hypothesis: Hypothesis, start: Sitting) -> dict[str, str
 class Rule:
     """A built-in selection rule."""
 
-    _name: ClassVar[str]
+    #: What the core calls the rule.
+    name: ClassVar[str]
 
     def settings(self, start: Sitting) -> object:
-        return self._name
+        return self.name
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class _Targeted(Rule):
 
     def settings(self, start: Sitting) -> object:
         return {
-            self._name: {
+            self.name: {
                 "targets": None
                 if self.targets is None
                 else sorted(names_of(self.targets, "targets"))
@@ -51,19 +52,19 @@ class InformationGain(_Targeted):
     Without `targets`, those are a BLIM's state, or a network's skills without its contexts.
     """
 
-    _name = "information_gain"
+    name = "information_gain"
 
 
 class PosteriorVariance(_Targeted):
     """The expected fall in the sum of the variances of the `targets`."""
 
-    _name = "posterior_variance"
+    name = "posterior_variance"
 
 
 class ClassificationError(_Targeted):
     """The expected fall in the number of `targets` whose most likely level is wrong."""
 
-    _name = "classification_error"
+    name = "classification_error"
 
 
 @dataclass(frozen=True)
@@ -83,56 +84,56 @@ class _Utility(Rule):
     def settings(self, start: Sitting) -> object:
         if self.combine not in ("sum", "max"):
             raise ModelError(f'combine must be "sum" or "max", got {self.combine!r}')
-        return {"utility": {"kind": self._name, "sum": self.combine == "sum"}}
+        return {"utility": {"kind": self.name, "sum": self.combine == "sum"}}
 
 
 class SuccessGap(_Utility):
     """`|P(right | master) − P(right | non-master)|`, combined over the item's skills."""
 
-    _name = "success_gap"
+    name = "success_gap"
 
 
 class PredictiveGap(_Utility):
     """`|P(master | right) − P(master | not right)|`, combined over the item's skills."""
 
-    _name = "predictive_gap"
+    name = "predictive_gap"
 
 
 class Agreement(_Utility):
     """Sensitivity with specificity, each weighted by how likely its case is now:
     `P(right, master) + P(not right, non-master)`, combined over the item's skills."""
 
-    _name = "agreement"
+    name = "agreement"
 
 
 class MostUncertain(Rule):
     """The entropy of the item's most uncertain skill."""
 
-    _name = "most_uncertain"
+    name = "most_uncertain"
 
 
 class RoundRobin(Rule):
     """`1 / (1 + n)` for the fewest questions n that one of the item's skills has had."""
 
-    _name = "round_robin"
+    name = "round_robin"
 
 
 class LeastSimilar(Rule):
     """`1 / (1 + s)`, where s sums the Jaccard overlap of the item's skills with those of each
     question so far. In a BLIM, an item's skills are itself and its prerequisites."""
 
-    _name = "least_similar"
+    name = "least_similar"
 
 
 class Random(Rule):
     """Any item, by the test's seed."""
 
-    _name = "random"
+    name = "random"
 
 
 #: The rules that need no argument, by the names that `select=` also takes.
 BY_NAME: dict[str, Rule] = {
-    rule._name: rule()
+    rule.name: rule()
     for rule in (
         InformationGain,
         PosteriorVariance,

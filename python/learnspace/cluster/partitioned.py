@@ -138,7 +138,7 @@ class Partitioned(Distributed):
         recoding = Recoding.between(self.codebooks, codebooks, truths, any_case=False)
         if recoding is None:
             return self
-        other = copy.copy(self)
+        other: Partitioned = copy.copy(self)
         other._shares = self._cluster.each(tasks.under, self._shares, codebooks)
         other._facts = self._cluster.gather(self._cluster.each(tasks.facts, other._shares))
         other.codebooks = recoding.after

@@ -26,8 +26,6 @@ from .people import Rows
 from .recoding import Recoding
 from .times import Times, read_times
 
-__all__ = ["Log", "Numbers", "Roles", "number"]
-
 #: Columns that a model may read under these names, and that a log therefore keeps.
 KEPT = ("time", "grade", "practice")
 
@@ -136,7 +134,7 @@ class Log:
 
     def recoded(self, recoding: Recoding) -> Log:
         """The same rows under a model's names and codebooks."""
-        other = copy.copy(self)
+        other: Log = copy.copy(self)
         other.items, other.answers = list(recoding.after), recoding.of_rows(self.item, self.answers)
         other._labels = self._labels | {self.roles.item: Labels(other.items, self.item)}
         return other

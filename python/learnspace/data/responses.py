@@ -20,8 +20,6 @@ from .people import About, People, about_of, check_columns, column_list
 from .recoding import Recoding
 from .wide import Block, Layout, Part, Stream
 
-__all__ = ["Categories", "Part", "Responses"]
-
 
 def _codebooks(
     items: list[str], categories: Categories | Codebooks | None, dont_know: object
@@ -126,11 +124,10 @@ class Responses:
             block, self.truths = layout.read(frame)
             self._hold(block)
 
-    def _hold(self, block: Block) -> Responses:
+    def _hold(self, block: Block) -> None:
         """Reduces answers in memory, and keeps who gave each pattern."""
         self.source, self._people = None, block.people
         self.parts = block.parts(self.codebooks, self._run)
-        return self
 
     def _stream(self, source: Stream) -> None:
         """Keeps only the patterns of a lazy table, unless all of it comes in one batch."""
@@ -147,11 +144,17 @@ class Responses:
             vars(other).pop(name, None)
         return other
 
+    def _holding(self, block: Block) -> Responses:
+        """A copy with these answers in memory."""
+        other: Responses = self._copy()
+        other._hold(block)
+        return other
+
     def pieces(self) -> Iterator[Responses]:
         """The people in order, in pieces that fit in memory."""
         if self.source is None:
             return iter([self])
-        return (self._copy()._hold(block) for block in self.source.blocks())
+        return (self._holding(block) for block in self.source.blocks())
 
     @classmethod
     def from_long(
@@ -237,7 +240,7 @@ class Responses:
 
     def _whole(self) -> Responses:
         """A copy that has all its people in memory."""
-        return copy.copy(self) if self.source is None else self._copy()._hold(self.source.whole())
+        return copy.copy(self) if self.source is None else self._holding(self.source.whole())
 
     def under(self, codebooks: Codebooks) -> Responses:
         """These answers as a model's codebooks would have read them."""
@@ -248,7 +251,7 @@ class Responses:
 
     def recoded(self, recoding: Recoding) -> Responses:
         """These answers under other names and codebooks."""
-        other = self._copy()
+        other: Responses = self._copy()
         other.codebooks = recoding.after
         if self.log is not None:
             other.log = self.log.recoded(recoding)
@@ -272,7 +275,7 @@ class Responses:
 
         These need not be whole and are not scaled. A person of weight 0 stays, and is not fitted.
         """
-        other = self._whole()
+        other: Responses = self._whole()
         other._people = other._people.with_weights(weights)
         if "parts" in vars(other):
             new, parts = other.weights, other.parts

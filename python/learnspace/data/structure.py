@@ -242,10 +242,10 @@ class Structure:
                 item: [[skill] for row in several for skill in row]
                 for item, several in rows.items()
             }
-        competencies = [[skills._positions(row) for row in several] for several in rows.values()]
+        competencies = [[skills.positions(row) for row in several] for several in rows.values()]
         return cls(_core.Structure.from_skills(list(rows), competencies, skills.core))
 
-    def _positions(self, names: Iterable[object]) -> list[int]:
+    def positions(self, names: Iterable[object]) -> list[int]:
         return _positions(self._index, names)
 
     def _names(self, positions: Iterable[int]) -> State:
@@ -276,7 +276,7 @@ class Structure:
         return np.column_stack(model.simulate(n, 0, seed, run(None))[1]).astype(bool)
 
     def __contains__(self, state: Iterable[object]) -> bool:
-        return self.core.contains(self._positions(state))
+        return self.core.contains(self.positions(state))
 
     @cached_property
     def is_knowledge_space(self) -> bool:
@@ -294,7 +294,7 @@ class Structure:
         return self.is_knowledge_space and self.is_well_graded
 
     def fringes(self, state: Iterable[object]) -> tuple[State, State]:
-        positions = self._positions(state)
+        positions = self.positions(state)
         if not self.core.contains(positions):
             raise ModelError(
                 f"{{{quoted(sorted(self._names(positions)))}}} is not a state of this structure"
@@ -321,7 +321,7 @@ class Structure:
 
     def atoms(self, item: str) -> list[State]:
         """The smallest states that hold `item`."""
-        return [self._names(atom) for atom in self.core.atoms(self._positions([item]))[0]]
+        return [self._names(atom) for atom in self.core.atoms(self.positions([item]))[0]]
 
     def _pairs(self, pairs: ArrayLike) -> pl.DataFrame:
         names = pl.Series(self._items)
@@ -342,7 +342,7 @@ class Structure:
 
     def project(self, items: Iterable[object]) -> Structure:
         """The structure that the states leave on some of the items."""
-        return Structure(self.core.project(self._positions(_in_order(items))))
+        return Structure(self.core.project(self.positions(_in_order(items))))
 
     def learning_paths(self) -> Iterator[tuple[str, ...]]:
         """Every order in which the items can be learned one at a time, lazily."""

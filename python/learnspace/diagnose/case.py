@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from .. import _core
 from ..assess.assessment import Assessment
 from ..data.frames import Frame
-from ..data.log import Log, Numbers
-from ..data.names import Labels
+from ..data.log import Log
+from ..data.names import Labels, Numbers
 from ..data.responses import Responses
 from ..errors import DataError, ModelError
 from ..estimate.fit import Fit
-from ..measure.subject import is_fitted_to, refuse_covariates, require_local
+from ..measure.subject import in_input_order, is_fitted_to, refuse_covariates, require_local
 from ..models.static import StaticModel
 from ..models.tracing.base import ModelOverTime
 from ..runtime import Floats, run
@@ -148,9 +148,7 @@ class Snapshot(Case):
 
     @cached_property
     def patterns(self) -> Numbers:
-        by_group = self.core.people()
-        rows = [part.rows for part in self.responses.parts if part.rows is not None]
-        return by_group[np.argsort(np.concatenate(rows))] if rows else by_group
+        return in_input_order(self.responses, self.core.people(), ())
 
 
 class History(Case):

@@ -2,6 +2,7 @@
 
 import importlib
 import warnings
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from .. import _core
 from ..data.names import quoted
 from ..errors import ConvergenceWarning, DataError, ModelError, TooLargeError
 from ..estimate.fit import Fit, tail_of
+from ..estimate.protocols import Estimable
 from ..measure.subject import require_local
 from ..runtime import Floats, Progress, Run, running, to_json, whole
 from ._convergence import diagnose
@@ -24,7 +26,7 @@ LEAST_ESS = 100
 MAX_POINTWISE = 2**27
 
 
-class Draws:
+class Draws[M: Estimable = Any]:
     """Draws of the parameters of a fit.
 
     Attributes:
@@ -34,7 +36,7 @@ class Draws:
         diverging: Whether the trajectory of each draw diverged.
     """
 
-    def __init__(self, fit: Fit[Any], options: dict[str, Any], job: Run) -> None:
+    def __init__(self, fit: Fit[M], options: dict[str, Any], job: Run) -> None:
         self.fit, self.options = fit, options
         self._job: Run = (job[0], None)
         # The posterior rests on the likelihood, whatever the fit's method.
@@ -104,7 +106,7 @@ class Draws:
         return table.hstack(self._diagnostics)
 
     @cached_property
-    def model(self) -> Any:
+    def model(self) -> M:
         """The model at the mean of the draws."""
         mean = self.flat.mean(axis=0).clip(self.flat.min(axis=0), self.flat.max(axis=0))
         return self.fit.model.with_values(mean)
@@ -152,24 +154,26 @@ class Draws:
             groups["log_likelihood"] = {"answers": self._pointwise()}
         return groups
 
-    def to_arviz(self, *, log_likelihood: bool = False) -> Any:
+    def to_arviz(self, *, log_likelihood: bool = False) -> Mapping[str, Any]:
         """`to_dict` as ArviZ holds it. `arviz.loo` needs the `log_likelihood`."""
         try:
             arviz = importlib.import_module("arviz")
         except ImportError:
             raise ImportError("to_arviz needs: pip install arviz") from None
         groups, dims = self.to_dict(log_likelihood=log_likelihood), {"answers": ["person"]}
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(**groups, dims=dims)
-        return arviz.from_dict(groups, dims=dims)
+        is_old = arviz.__version__.startswith("0.")
+        tree: Mapping[str, Any] = (
+            arviz.from_dict(**groups, dims=dims) if is_old else arviz.from_dict(groups, dims=dims)
+        )
+        return tree
 
     def __repr__(self) -> str:
         chains, draws, parameters = self.values.shape
         return f"<Draws of {parameters} parameters, {chains} chains of {draws}>"
 
 
-def sample_posterior(
-    fit: Fit[Any],
+def sample_posterior[M: Estimable](
+    fit: Fit[M],
     draws: int = 1000,
     *,
     tune: int = 400,
@@ -179,7 +183,7 @@ def sample_posterior(
     seed: int = 0,
     threads: int | None = None,
     progress: Progress = None,
-) -> Draws:
+) -> Draws[M]:
     """Draws a fit's parameters from their posterior with the No-U-Turn sampler.
 
     The chains start around the estimates, and keep to the fit's fixed values, bounds and ties.
@@ -215,7 +219,9 @@ def sample_posterior(
     return found
 
 
-def sample_prior(draws: Draws, *, threads: int | None = None, progress: Progress = None) -> Draws:
+def sample_prior[M: Estimable](
+    draws: Draws[M], *, threads: int | None = None, progress: Progress = None
+) -> Draws[M]:
     """As many draws again, from the prior that is behind these."""
     require_draws(draws)
     with running(threads, progress) as job:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ..data.log import number
+from ..data.numbering import number
 from ..errors import DataError
 from ..measure.subject import check_rate, discoveries
 from ..runtime import Floats, Progress, running

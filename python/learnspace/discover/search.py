@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -99,7 +99,7 @@ def search_prerequisites(
     width: int = 3,
     max_steps: int = 50,
     threads: int | None = None,
-    progress: Callable[[int], object] | None = None,
+    progress: Callable[[int], object] | Literal[False] | None = None,
 ) -> Search:
     """Makes the best change of one link, again and again, while that lowers BIC by `min_gain`.
 
@@ -123,7 +123,7 @@ def search_prerequisites(
         raise TooLargeError(
             f"a search between skills takes up to {MAX_JOINT_SKILLS}, got {len(structure.items)}"
         )
-    if progress not in (None, False) and not callable(progress):
+    if not (progress is None or callable(progress) or progress is False):
         raise ModelError(f"progress must be a function, got {progress!r}")
     width, max_steps = whole("width", width, 1), whole("max_steps", max_steps)
     must = _links("required", required, structure)

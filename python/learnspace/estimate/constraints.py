@@ -156,4 +156,4 @@ def resolve(
         [at for selector in _listed("tied", tie) for at in _select(model, selector)]
         for tie in _listed("tied", tied)
     ]
-    return {"informative": bool(informative), "bounds": narrowed, "ties": ties}
+    return {"informative": informative, "bounds": narrowed, "ties": ties}

@@ -26,8 +26,6 @@ from .summary import Summary, summarise
 from .survey import replicate_factor, resampled_weights
 from .wald import Contrast, Test, test_contrasts, test_rules
 
-__all__ = ["Fit", "Test", "likelihood_ratio"]
-
 type Information = Literal["observed", "products"] | None
 
 #: A summary checks identifiability up to this product of parameters and cells, which is quick.

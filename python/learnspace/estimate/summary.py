@@ -67,13 +67,13 @@ class Fitted(Protocol):
 class Summary(str):
     """A text that a notebook shows as a table."""
 
-    _html: str
+    html: str
 
     def __repr__(self) -> str:
         return str(self)
 
     def _repr_html_(self) -> str:
-        return self._html
+        return self.html
 
 
 def _cell(value: object) -> str:
@@ -164,5 +164,5 @@ def summary_of(
 
     header = f"<tr>{_tags('th', rows[0])}</tr>"
     tables = _table("", facts) + _table(header, rows[1:])
-    summary._html = _tags("h4", [title]) + _tags("p", findings) + tables + _tags("p", notes)
+    summary.html = _tags("h4", [title]) + _tags("p", findings) + tables + _tags("p", notes)
     return summary

@@ -94,7 +94,7 @@ def test_contrasts(
 
 def _rule_tests(skills: Floats, chances: Floats, errors: Floats) -> Iterable[tuple[str, Test]]:
     """For each rule, whether the chances on its scale lie in the span of its features."""
-    forms = {
+    forms: dict[str, tuple[Floats, Floats, Floats | float]] = {
         "dina": (skills.min(axis=1), chances, 1.0),
         "dino": (skills.max(axis=1), chances, 1.0),
         "acdm": (skills, chances, 1.0),
@@ -128,8 +128,8 @@ def test_rules(table: pl.DataFrame, errors: Floats, level: float) -> pl.DataFram
             "no item has an identified table over several binary skills to simplify; fit "
             'Network.from_qmatrix(..., "gdina"), or give wald some contrasts'
         )
-    tests = pl.DataFrame(rows, ["item", "rule", "statistic", "df", "p_value"], orient="row")
+    tested = pl.DataFrame(rows, ["item", "rule", "statistic", "df", "p_value"], orient="row")
     # Of the rules that stand, the simplest, and of those the one that fits best.
     merit = pl.when(pl.col("p_value") > level).then(pl.col("df") + pl.col("p_value") / 2)
     is_best = merit.rank("ordinal", descending=True).over("item") == 1
-    return tests.with_columns(chosen=is_best.fill_null(False))
+    return tested.with_columns(chosen=is_best.fill_null(False))

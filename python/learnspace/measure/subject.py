@@ -6,11 +6,13 @@ from typing import Any, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from .. import _core
 from ..data.codebook import Codebook
 from ..data.frames import Frame
-from ..data.responses import Part, Responses
+from ..data.responses import Responses
+from ..data.wide import Part
 from ..errors import DataError, ModelError
 from ..runtime import Floats, run
 
@@ -109,7 +111,9 @@ def statistics(model: Static, responses: Responses, threads: int | None) -> _cor
     return _core.Statistics(model.core, parts, run(threads))
 
 
-def in_input_order(responses: Responses, values: Floats, shape: Sequence[int]) -> Floats:
+def in_input_order[T: np.generic](
+    responses: Responses, values: NDArray[T], shape: Sequence[int]
+) -> NDArray[T]:
     """An array for each person, from values that come group after group."""
     values = values.reshape(-1, *shape)
     rows = [part.rows for part in responses.parts if part.rows is not None]

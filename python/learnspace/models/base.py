@@ -1,11 +1,10 @@
 """What all models share: parameters, fitting and saving."""
 
-import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Never, Self
 
 import numpy as np
 import polars as pl
@@ -21,8 +20,8 @@ from ..estimate.constraints import Bounds, Fixed, Tied, as_mapping, resolve
 from ..estimate.fit import Fit
 from ..estimate.protocols import Core, Data
 from ..estimate.validation import CrossValidation, cross_validate
-from ..runtime import Floats, Progress, Run, number, run, running, whole
-from .storage import from_json, write_text
+from ..runtime import Floats, Progress, Run, flag, number, run, running, whole
+from .storage import opened, write_text
 
 
 class Model(ABC):
@@ -175,6 +174,7 @@ class Model(ABC):
         fixed: Fixed = None,
         bounds: Bounds = None,
         tied: Tied = None,
+        **unknown: Never,
     ) -> Fit[Self]:
         """Estimates the parameters.
 
@@ -199,21 +199,23 @@ class Model(ABC):
             tied: Sets of parameters with one value, as in
                 `["slip", [("guess", "add"), ("guess", "divide")]]`.
         """
-        if method not in ("ml", "md", "mdml"):
+        if unknown:
+            raise ModelError(f"fit has no option {min(unknown)!r}")
+        if not isinstance(method, str) or method not in ("ml", "md", "mdml"):
             raise ModelError(f'method must be "ml", "md" or "mdml", got {method!r}')
         responses, fixed = self.read(responses, threads), as_mapping(fixed)
         start, notes = self.with_unseen(responses).for_fitting(responses, fixed)
         start = start.with_covariates_of(self, responses)
         options = {
             # The minimum discrepancy methods are defined by their EM steps.
-            "accelerate": bool(accelerate) and method == "ml",
+            "accelerate": flag("accelerate", accelerate) and method == "ml",
             "starts": None if starts is None else whole("starts", starts, 1),
             "max_iter": whole("max_iter", max_iter),
             "tol": None if tol is None else number("tol", tol),
             "seed": whole("seed", seed),
         }
         smoothing = number("smoothing", smoothing)
-        constraints = resolve(start, informative, fixed, bounds, tied)
+        constraints = resolve(start, flag("informative", informative), fixed, bounds, tied)
         with running(threads, progress) as job:
             return Fit(start, responses, method, constraints, smoothing, options, notes, job)
 
@@ -231,10 +233,8 @@ class Model(ABC):
         The people are split into `folds` at random, and each fold is scored by the `predictive`
         model of a fit to the others. `options` go to `fit`.
         """
-        if unknown := options.keys() - inspect.signature(self.fit).parameters.keys():
-            raise ModelError(f"fit has no option {min(unknown)!r}")
 
-        def fitted(others: Responses) -> Self:
+        def fitted(others: Responses) -> Model:
             return self.fit(others, seed=seed, threads=threads, **options).predictive
 
         return cross_validate(fitted, self.read(responses, threads), folds, seed, threads)
@@ -248,4 +248,4 @@ class Model(ABC):
         write_text(path, self.to_json())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return from_json, (self.to_json(),)
+        return opened, (self.to_json(),)

@@ -125,7 +125,7 @@ def _prior(structure: Structure, prior: object) -> tuple[Any, dict[str, Floats]]
     if isinstance(prior, Mapping):
         aligned = np.zeros(len(structure.states()))
         for state, probability in prior.items():
-            at = structure.core.position(structure._positions(state))
+            at = structure.core.position(structure.positions(state))
             if at is None:
                 raise ModelError(
                     f"the prior names {set(state)}, which is not a state of the structure"
@@ -180,8 +180,16 @@ class Blim(StaticModel):
 
     def _set(
         self, structure: Structure, form: Any, groups: list[str], given: dict[str, Floats]
-    ) -> Blim:
+    ) -> None:
         self._structure, self.prior_form, self._groups, self._given = structure, form, groups, given
+
+    @classmethod
+    def _of(
+        cls, structure: Structure, form: Any, groups: list[str], given: dict[str, Floats]
+    ) -> Blim:
+        """A model of parts that need no checking."""
+        self = cls.__new__(cls)
+        self._set(structure, form, groups, given)
         return self
 
     @cached_property
@@ -195,7 +203,7 @@ class Blim(StaticModel):
         form, _, groups = json.loads(core.spec())
         kinds = (*_ITEM_KINDS, "state", "learn", "learn_logit", "spread", "level")
         given = {kind: values for kind in kinds if (values := core.values_of(kind)).size}
-        self = cls.__new__(cls)._set(Structure(core.structure()), form, groups, given)
+        self = cls._of(Structure(core.structure()), form, groups, given)
         self.__dict__["core"] = core
         return self
 
@@ -228,9 +236,7 @@ class Blim(StaticModel):
     @cached_property
     def cost(self) -> Cost:
         """Which engine would do the work and how large that work is, without doing any."""
-        return Cost._from_json(
-            _core.Model.blim_cost(self._structure.core, to_json(self.prior_form))
-        )
+        return Cost.from_json(_core.Model.blim_cost(self._structure.core, to_json(self.prior_form)))
 
     @property
     def prior(self) -> Floats | SimpleLearning | Literal["uniform"] | None:
@@ -258,7 +264,7 @@ class Blim(StaticModel):
             kind: values if kind in _ITEM_KINDS else self.core.values_of(kind).reshape(n, -1)[at]
             for kind, values in self._given.items()
         }
-        alone = Blim.__new__(Blim)._set(self._structure, self.prior_form, [], given)
+        alone = self._of(self._structure, self.prior_form, [], given)
         return alone.with_covariates_of(self)
 
     def state_probabilities(self, group: object = None) -> Floats:
@@ -287,7 +293,7 @@ class Blim(StaticModel):
         groups = self._groups or list(responses.groups)
         if (form, groups) == (self.prior_form, self._groups) and given is self._given:
             return self, notes
-        return Blim.__new__(Blim)._set(structure, form, groups, given), notes
+        return self._of(structure, form, groups, given), notes
 
     def sitting(
         self, group: str | None, covariates: Mapping[str, float], learner: str | None

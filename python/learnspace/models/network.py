@@ -1,14 +1,14 @@
 """Bayesian networks of hidden skills and observed tasks."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _core
 from ..data.categories import read_skill_map
@@ -19,11 +19,12 @@ from ..data.responses import Responses
 from ..data.structure import Structure
 from ..errors import DataError, ModelError
 from ..estimate.coefficients import Coefficient, log_linear
+from ..estimate.protocols import Data
 from ..network import grids, nodes, rules
 from ..network.item_response import ItemModel, item_response_parts
 from ..network.nodes import Fragment, Levels
 from ..runtime import Floats, Run, to_json
-from .base import Data, Model
+from .base import Model
 from .static import StaticModel
 from .storage import OPENERS
 
@@ -331,7 +332,7 @@ class Network(StaticModel):
     def rescaled(self, constraints: str, counts: Floats) -> tuple[Network, str] | None:
         if not self.traits:
             return None
-        standard, better = self.from_core(self.core.standardised(constraints)), {}
+        standard, better = self.from_core(self.core.standardised(constraints)), dict[str, Floats]()
         refined = {
             name for own in self.fragment.joints if own.get("refine") for name in own["nodes"]
         }
@@ -470,6 +471,7 @@ class Network(StaticModel):
         labels, names = super().named_labels(), []
         for joint in (own for own in self.fragment.joints if not own.get("normal")):
             skills = joint["nodes"]
+            profiles: NDArray[np.uint8 | np.bool_]
             if joint["structure"] is None:
                 sizes = [len(self._all_levels[name]) for name in skills]
                 profiles = np.indices(sizes, np.uint8).reshape(len(sizes), -1).T
@@ -493,12 +495,17 @@ class Network(StaticModel):
 
     def item_table(self) -> pl.DataFrame:
         lowest, highest = self.core.success_ranges()
-        columns = {"slip": [1 - chance for chance in highest], "guess": lowest}
+        columns: dict[str, Sequence[float | None]] = {
+            "slip": [1 - chance for chance in highest],
+            "guess": lowest,
+        }
         slopes = [f"slope({name})" for name in self.traits]
         for kind in ("slip", "guess", "intercept", "slope", *slopes):
             own, others = self.named.by_owner(kind), columns.get(kind, [None] * len(lowest))
             if not own.keys().isdisjoint(self.items):
-                columns[kind] = list(map(own.get, self.items, others, strict=True))
+                columns[kind] = [
+                    own.get(item, other) for item, other in zip(self.items, others, strict=True)
+                ]
         table = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.Float64))
         return table.insert_column(0, pl.Series("item", self.items, pl.String))
 

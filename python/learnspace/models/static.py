@@ -24,8 +24,9 @@ from ..data.responses import Responses
 from ..data.wide import Part
 from ..errors import DataError, ModelError, TooLargeError
 from ..estimate.coefficients import Coefficient, slopes, standardised
-from ..runtime import Floats, Run, run, to_json, whole
-from .base import Data, Model
+from ..estimate.protocols import Data
+from ..runtime import Floats, Run, flag, run, to_json, whole
+from .base import Model
 
 #: Places among the core's marginals, and their weights.
 Output = list[tuple[int, float]]
@@ -50,7 +51,7 @@ class Cost:
     costly_links: list[tuple[str, str]]
 
     @classmethod
-    def _from_json(cls, text: str) -> Cost:
+    def from_json(cls, text: str) -> Cost:
         cost = json.loads(text)
         size = np.inf if cost["size"] is None else cost["size"]
         return cls(
@@ -188,7 +189,7 @@ class StaticModel(Model):
     @property
     def cost(self) -> Cost:
         """Which engine does the work, and how large that work is."""
-        return Cost._from_json(self.core.cost())
+        return Cost.from_json(self.core.cost())
 
     @cached_property
     def reported(self) -> dict[str, list[str]]:
@@ -291,7 +292,7 @@ class StaticModel(Model):
             )
         return self._group(part.group)
 
-    def bind(self, responses: Responses, run: Run) -> Any:
+    def bind(self, responses: Responses, run: Run) -> Data:
         """A `_core.Data`, or what stands for it on a cluster."""
         if isinstance(responses, Distributed):
             return responses.bound(self)
@@ -389,7 +390,7 @@ class StaticModel(Model):
     ) -> Iterator[pl.DataFrame]:
         """The rows of `score`, in batches."""
         responses = self.read_new(responses, threads)
-        model = self.with_unseen(responses)
+        model: Self = self.with_unseen(responses)
         if isinstance(responses, Distributed):
             return responses.score_batches(model)
         pieces = (one for one in responses.pieces() if one.n_people or one is responses)
@@ -447,6 +448,7 @@ class StaticModel(Model):
 
         With `states=True`, also a frame of their true mastery or levels.
         """
+        states = flag("states", states)
         seed = secrets.randbits(63) if seed is None else whole("seed", seed)
         answers, levels = self.core.simulate(whole("n", n), self._group(group), seed, run(threads))
         frame = pl.DataFrame(

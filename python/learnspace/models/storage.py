@@ -6,15 +6,12 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from .. import _core
-from ..errors import ModelError, TooLargeError
+from ..errors import ModelError
 
-#: The largest saved model that `load` opens.
-MAX_MODEL_BYTES = 1 << 30
 #: For each kind of saved model, the function that opens it. A model's module adds its own.
-OPENERS: dict[str, Callable[[_core.Saved], Any]] = {}
+OPENERS: dict[str, Callable[[_core.Saved], object]] = {}
 
 
 @contextmanager
@@ -59,21 +56,9 @@ def as_path(path: object) -> Path:
     return Path(text)
 
 
-def from_json(text: str | bytes) -> Any:
-    """Opens what a model's `to_json` gave. This runs no code from the text."""
+def opened(text: str | bytes) -> object:
+    """The model that a text holds. Pickles call this."""
     saved = _core.Saved(as_text(text))
     if saved.kind() not in OPENERS:
         raise ModelError(f"this release knows no model of the kind {saved.kind()!r}")
     return OPENERS[saved.kind()](saved)
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """Opens a saved model of any kind. This runs no code from the file."""
-    if (size := as_path(path).stat().st_size) > MAX_MODEL_BYTES:
-        raise TooLargeError(
-            f"{path}: {size:,} bytes are more than the limit of {MAX_MODEL_BYTES:,}"
-        )
-    try:
-        return from_json(Path(path).read_text(encoding="utf-8-sig"))
-    except (ModelError, UnicodeDecodeError) as error:
-        raise ModelError(f"{path}: {error}") from None

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from ...data.codebook import Codebook
 from ...data.frames import refuse_first, refuse_gaps
-from ...data.log import Log, number
+from ...data.log import Log
 from ...data.names import Labels, Numbers, Vocabulary, quoted
+from ...data.numbering import number
 from ...data.responses import Responses
 from ...errors import DataError
 from ...runtime import Floats

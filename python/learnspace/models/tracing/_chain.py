@@ -14,7 +14,7 @@ from ...data.names import Labels, Vocabulary, quoted
 from ...data.responses import Responses
 from ...errors import DataError
 from ...estimate.validation import Forecasts
-from ...runtime import Floats, run
+from ...runtime import Floats, flag, run
 from ..base import Model
 from ..static import Distributed, StaticModel
 from ._markov import MarkovModel
@@ -130,7 +130,10 @@ class ChainModel(MarkovModel):
         Mastery is given the answers up to and in that slice or, with `smooth`, given them all.
         """
         responses = self.read(responses, threads)
-        log, (_, rows, mastery) = log_of(responses), self._report(responses, bool(smooth), threads)
+        log, (_, rows, mastery) = (
+            log_of(responses),
+            self._report(responses, flag("smooth", smooth), threads),
+        )
         keys = keys_of(log)[[name for name in (log.roles.person, log.roles.order) if name]][rows]
         if clash := set(keys.columns) & set(self.skills):
             raise DataError(f"{clash.pop()!r} names a skill and a column of the log; rename one")
@@ -159,7 +162,7 @@ class ChainModel(MarkovModel):
         Each slice has every item, or `per_slice` of them at random. Groups are drawn evenly. With
         `states`, the column `state` holds the true level of each of the `skills`.
         """
-        width = len(self.items)
+        width, states = len(self.items), flag("states", states)
         if per_slice is not None and per_slice not in range(1, width + 1):
             raise DataError(f"per_slice must be from 1 to {width}, got {per_slice!r}")
         log, item, seed = schedule(n, length, width, seed)

@@ -13,8 +13,8 @@ import polars as pl
 from ... import _core
 from ...data.codebook import Codebooks
 from ...data.frames import Frame, column_names
-from ...data.log import Numbers, labelled
-from ...data.names import Labels, Matched, Vocabulary, quoted
+from ...data.names import Labels, Matched, Numbers, Vocabulary, quoted
+from ...data.numbering import labelled
 from ...data.responses import Responses
 from ...errors import DataError, ModelError
 from ...runtime import Floats, Run, to_json

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...data.log import Log, Numbers
+from ...data.log import Log
+from ...data.names import Numbers
 from ...data.responses import Responses
 from ...errors import DataError, TooLargeError
 from ...runtime import Floats, whole

@@ -123,13 +123,13 @@ class DynamicNetwork(ChainModel):
         names = names_of(groups, "groups") or list(first.groups)
         if first.groups and set(names) != set(first.groups):
             raise ModelError(f"groups must be those of the network, {quoted(first.groups)}")
-        network = {
+        two_slices = {
             "nodes": both.fragment.nodes,
             "joints": both.fragment.joints,
             "groups": names,
             "pool": True,
         }
-        spec = {"network": network, "next": [(name, f"{name}'") for name in transitions]}
+        spec = {"network": two_slices, "next": [(name, f"{name}'") for name in transitions]}
         core = _core.Tracing(to_json({self.kind: spec}))
         self._compiled = core.with_parameters([first.core.parameters()])
 

@@ -10,11 +10,12 @@ import polars as pl
 from ... import _core
 from ...data.codebook import Codebooks
 from ...data.frames import Frame
-from ...data.log import Log, Numbers, number
-from ...data.names import Labels, Vocabulary, names_of, quoted
+from ...data.log import Log
+from ...data.names import Labels, Numbers, Vocabulary, names_of, quoted
+from ...data.numbering import number
 from ...data.responses import Responses
 from ...errors import DataError, ModelError
-from ...runtime import Floats, run, to_json
+from ...runtime import Floats, flag, run, to_json
 from ..blim import ByItem, by_item
 from ..static import Distributed
 from ..storage import OPENERS
@@ -81,8 +82,8 @@ class KnowledgeTracing(MarkovModel):
             )
         spec = {
             "skills": names,
-            "forgetting": bool(forgetting),
-            "by_problem": bool(by_problem),
+            "forgetting": flag("forgetting", forgetting),
+            "by_problem": flag("by_problem", by_problem),
             "problems": [],
             "resource": resource,
             "resources": [],
@@ -119,7 +120,7 @@ class KnowledgeTracing(MarkovModel):
         if spec["resources"]:
             spec["resources"] = [*spec["resources"], UNSEEN]
         if spec["problems"]:
-            spec["problems"] = [[*own, UNSEEN] for own in [*spec["problems"], []]]
+            spec["problems"] = [*([*own, UNSEEN] for own in spec["problems"]), [UNSEEN]]
         return self.revised(spec, [UNSEEN] if self.groups else [])
 
     def read(self, responses: Responses | Frame, threads: int | None) -> Responses:
@@ -212,7 +213,9 @@ class KnowledgeTracing(MarkovModel):
             work = partial(self.with_unseen(responses).predict, smooth=smooth, threads=threads)
             return responses.mapped(work, by_row=True)
         (model, columns), log = self.placed(responses), log_of(responses)
-        mastery, chance, smoothed = model.core.predict(columns, bool(smooth), run(threads))
+        mastery, chance, smoothed = model.core.predict(
+            columns, flag("smooth", smooth), run(threads)
+        )
         chance = per_answer(log, chance, pl.col("chance").mean())
         table = keys_of(log).with_columns(mastery=mastery, chance=chance)
         return table.with_columns(smoothed=smoothed) if smooth else table
@@ -221,7 +224,8 @@ class KnowledgeTracing(MarkovModel):
         """People, by first appearance, by `skills`: mastery going into the next attempt."""
         responses = self.read(responses, threads)
         if isinstance(responses, Distributed):
-            found = self.with_unseen(responses)._mastery_on(responses, threads)
+            widened: Self = self.with_unseen(responses)
+            found = widened._mastery_on(responses, threads)
         else:
             model, columns = self.placed(responses)
             found = model.core.mastery(columns, run(threads))
@@ -249,7 +253,7 @@ class KnowledgeTracing(MarkovModel):
         `mastered` holds the truth.
         """
         self._need_skills()
-        spec = self.spec
+        spec, states = self.spec, flag("states", states)
         log, skill, seed = schedule(n, length, len(self.skills), seed)
         log, random = log._replace(skill=skill), np.random.default_rng(seed)
         skills = pl.Series(self.skills)

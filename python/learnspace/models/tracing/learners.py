@@ -137,7 +137,7 @@ class MarkovLearner(Learner):
                 raise ValueError(f"it holds a {saved['kind']} in version {saved['version']}")
             if saved["model"] != model.fingerprint:
                 raise ValueError("it was saved under another model")
-            learner = kind(model, saved["state"].get("group"))
+            learner: MarkovLearner = kind(model, saved["state"].get("group"))
             learner._restore(saved["state"])
         except (
             ValueError,
@@ -261,11 +261,12 @@ class SliceLearner(MarkovLearner):
         """Takes the answers of a test as evidence in the current slice, but not as practice."""
         if not isinstance(test, Assessment):
             raise ModelError(f"test must be an Assessment, got {test!r}")
-        levels = test.model.levels
-        self._observe(
-            (shown.item, levels[shown.item][answer] if isinstance(answer, int) else answer)
-            for shown, answer in test.scored
-        )
+
+        def level(item: str, answer: object) -> object:
+            codebook = test.sitting.codebooks.get(item, Codebook.RIGHT_OR_WRONG)
+            return codebook.levels[answer] if isinstance(answer, int) else answer
+
+        self._observe((shown.item, level(shown.item, answer)) for shown, answer in test.scored)
 
     def advance(self) -> None:
         """Ends the slice, lets the learner move, and begins the next."""

@@ -68,7 +68,7 @@ class StructureTracing(ChainModel):
         }
         for kind, values in rates.items():
             model = assigned(model, kind, values)
-        for group in names or [None]:
+        for group in tuple(names) or (None,):
             first = blim.state_probabilities(group if blim.groups else None)
             model = assigned(model, "state", first, group)
         self._compiled = model.core
