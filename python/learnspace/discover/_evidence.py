@@ -51,6 +51,7 @@ def judged[M: StaticModel](
             "check_prerequisites. A Network has check_qmatrix, and search_prerequisites with "
             "qmatrix= for the links between its skills"
         )
+    refuse_covariates(model, "a score test")
     responses = model.read(responses, threads)
     if not isinstance(fit, Fit) or responses is fit.responses:
         return model, responses

@@ -390,7 +390,7 @@ class StaticModel(Model):
     ) -> Iterator[pl.DataFrame]:
         """The rows of `score`, in batches."""
         responses = self.read_new(responses, threads)
-        model: Self = self.with_unseen(responses)
+        model: StaticModel = self.with_unseen(responses)
         if isinstance(responses, Distributed):
             return responses.score_batches(model)
         pieces = (one for one in responses.pieces() if one.n_people or one is responses)

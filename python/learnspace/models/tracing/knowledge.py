@@ -224,7 +224,7 @@ class KnowledgeTracing(MarkovModel):
         """People, by first appearance, by `skills`: mastery going into the next attempt."""
         responses = self.read(responses, threads)
         if isinstance(responses, Distributed):
-            widened: Self = self.with_unseen(responses)
+            widened: KnowledgeTracing = self.with_unseen(responses)
             found = widened._mastery_on(responses, threads)
         else:
             model, columns = self.placed(responses)
