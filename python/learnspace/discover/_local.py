@@ -86,7 +86,7 @@ class _Base:
         held = (~is_near.fill_null(False) | (labels["parameter"] == "level")).arg_true()
         bounds = [(at, values[at], values[at]) for at in held]
         constraints = {"informative": True, "bounds": bounds, "ties": []}
-        options = {"starts": 1, "max_iter": passes, "tol": 0.5}
+        options = {"accelerate": True, "starts": 1, "max_iter": passes, "tol": 0.5}
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return Fit(start, self.responses, "ml", constraints, 0, options, [], self._job)
 
