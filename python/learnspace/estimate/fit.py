@@ -17,16 +17,14 @@ from .. import _core
 from ..data.fingerprint import Fingerprint
 from ..data.frames import Frame
 from ..data.responses import Responses
-from ..diagnose import goodness, precision, scores
 from ..errors import ConvergenceWarning, DataError, ModelError
+from ..measure import goodness, precision, scores
 from ..runtime import Floats, Progress, Run, number, running, to_json, whole
 from .coefficients import coefficient_table
 from .protocols import Data, Estimable, Serving, WithMastery, WithPredict
 from .summary import Summary, summarise
 from .survey import replicate_factor, resampled_weights
 from .wald import Contrast, Test, test_contrasts, test_rules
-
-__all__ = ["Fit", "Test", "likelihood_ratio"]
 
 type Information = Literal["observed", "products"] | None
 

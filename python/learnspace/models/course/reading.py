@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from ...data.codebook import Codebook
 from ...data.frames import refuse_first, refuse_gaps
-from ...data.log import Log, number
+from ...data.log import Log
 from ...data.names import Labels, Numbers, Vocabulary, quoted
+from ...data.numbering import number
 from ...data.responses import Responses
 from ...errors import DataError
 from ...runtime import Floats
-from ..tracing._columns import Columns, columns_of, log_of, per_answer
+from ..tracing.columns import Columns, columns_of, log_of, per_answer
 from .spec import GROUP, Covariate, Spec
 
 type Skills = tuple[str, ...]

@@ -13,14 +13,14 @@ import polars as pl
 from ... import _core
 from ...data.codebook import Codebooks
 from ...data.frames import Frame, column_names
-from ...data.log import Numbers, labelled
-from ...data.names import Labels, Matched, Vocabulary, quoted
+from ...data.names import Labels, Matched, Numbers, Vocabulary, quoted
+from ...data.numbering import labelled
 from ...data.responses import Responses
 from ...errors import DataError, ModelError
 from ...runtime import Floats, Run, to_json
 from ..static import Distributed
-from ._columns import NONE, Columns, log_of
 from .base import ModelOverTime
+from .columns import NONE, Columns, log_of
 
 #: Stands for any name that a model has not seen.
 UNSEEN = "\0unseen"
