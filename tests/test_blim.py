@@ -19,11 +19,13 @@ def test_scores_match_the_full_matrix(seed):
         id=pl.int_range(200, 0, -1)
     )
     scores, weights = model.score(ls.Responses(frame, person="id")), joint(model, answers)
-    best = model.structure.states()[weights.argmax(axis=1)]
+    states = model.structure.states()
+    places = (weights @ (states[:, None] != states).sum(axis=2)).argmin(axis=1)
+    best = states[places]
     assert scores["id"].equals(frame["id"])
     assert scores["state"].to_list() == [list(itertools.compress(model.items, row)) for row in best]
     assert scores["probability"].to_numpy() == pytest.approx(
-        weights.max(axis=1) / weights.sum(axis=1)
+        weights[np.arange(200), places] / weights.sum(axis=1)
     )
     assert scores["entropy"].to_numpy() == pytest.approx([entropy(row) for row in weights])
     mastery = model.mastery(frame)

@@ -119,9 +119,9 @@ def test_on_a_cluster_a_model_is_fitted_or_asks_for_one_machine(client, name):
     )
     remote = ls.Partitioned([log[:100], log[100:]], person="person", client=client, item="item")
     if name in OVER_TIME:
-        for call in (model.fit, model.predict, lambda log: ls.check_items(model, log)):
-            with pytest.raises(ls.DataError, match="one machine"):
-                call(remote)
+        assert model.predict(remote).equals(model.predict(log))
+        with pytest.raises(ls.DataError, match="one machine"):
+            ls.check_items(model, remote)
         return
     fit = model.fit(remote, starts=1, max_iter=2)
     assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(wide))

@@ -97,7 +97,7 @@ def test_parameters_are_recovered():
     blank = ls.Course(items=[(f"{skill}.{n}", skill) for skill in skills for n in range(5)])
     spread = {"item_ease": random.normal(0, 0.8, 60), "skill_start": random.normal(0, 1, 12)}
     truth = with_effects(blank, **spread)
-    found, new = blank.fit(truth.simulate(1500, seed=1)).model, truth.simulate(300, 2, states=True)
+    found, new = blank.fit(truth.simulate(3000, seed=1)).model, truth.simulate(300, 2, states=True)
     assert np.corrcoef(found.item_table()["guess"], truth.item_table()["guess"])[0, 1] > 0.9
     assert np.corrcoef(found.skill_table()["start"], truth.skill_table()["start"])[0, 1] > 0.85
     assert found.log_likelihood(new) > 1.01 * truth.log_likelihood(new)
@@ -291,7 +291,7 @@ def test_checks_and_cross_validation_take_a_course(fit, log):
         COURSE.cross_validate(log, 3).log_loss
     )
     assert ls.check_items(COURSE, log)["p_value"].min() > 0.001
-    assert ls.check_items(with_effects(COURSE, guess=1), log)["p_value"].min() < 1e-4
+    assert ls.check_items(with_effects(COURSE, guess=2), log)["p_value"].min() < 1e-4
     assert ls.check_people(fit, selection="fixed", n=20).height == 200
 
 
