@@ -2,26 +2,33 @@ site_name: learnspace
 theme: readthedocs
 nav:
   - index.md
-  - structures.md
-  - fitting.md
-  - curricula.md
-  - networks.md
-  - traits.md
-  - tracing.md
-  - assessment.md
-  - files.md
-  - large-data.md
-  - report.md
-  - criticism.md
-  - discovery.md
-  - plots.md
-  - migrating.md
-  - reference.md
-  - mathematics.md
-  - formats.md
-  - limits.md
-  - benchmarks.md
-  - architecture.md
+  - For a platform:
+      - course.md
+      - year.md
+      - assessment.md
+      - tracing.md
+      - large-data.md
+  - For psychometrics:
+      - report.md
+      - traits.md
+      - networks.md
+      - criticism.md
+  - For knowledge spaces:
+      - structures.md
+      - curricula.md
+      - discovery.md
+  - For everyone:
+      - files.md
+      - fitting.md
+      - plots.md
+      - migrating.md
+  - Look up:
+      - reference.md
+      - limits.md
+      - formats.md
+      - mathematics.md
+      - benchmarks.md
+      - architecture.md
 plugins:
   - search
   - mkdocstrings:
