@@ -61,7 +61,7 @@ def test_abilities_are_those_of_a_continuous_trait(n_items, slope, points):
     ]
     frame = sheet([-30, -2.1, -0.33, 0.1, 0.52, 3, 30], [slope] * n_items, intercepts)
     model = ls.Network(nodes.trait("ability", points), tasks)
-    found = ls.diagnose.scores.abilities(model, frame, None)
+    found = ls.measure.scores.abilities(model, frame, None)
     grid, right = np.linspace(-10, 10, 4001), frame.to_numpy()
     logits = slope * grid[:, None] + intercepts
     logs = right @ logits.T - np.logaddexp(0, logits).sum(axis=1) - grid**2 / 2
