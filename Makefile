@@ -23,6 +23,8 @@ lint: build
 	cargo clippy --quiet --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
+# Ruff lets a package import private names from its own modules.
+	! grep -rnE --include='*.py' 'from \.[a-z_.]*[a-z] import (.*, )?_[A-Za-z]' python
 	$(VENV)/bin/lint-imports --no-cache
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python -m mypy.stubtest learnspace._core --allowlist tests/stubtest-allowlist.txt
