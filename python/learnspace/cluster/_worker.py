@@ -138,7 +138,7 @@ class Bound:
 
     def __init__(self, share: Share, model: StaticModel, threads: int | None) -> None:
         self.model, self.run = model, run(threads)
-        self.data = model.bind(share.responses, self.run)
+        self.data = model.bind_here(share.responses, self.run)
         self.parts: list[tuple[int, _core.Responses]] = _core.patterns_of(self.data)
 
     @cached_property

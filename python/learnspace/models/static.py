@@ -296,6 +296,10 @@ class StaticModel(Model):
         """A `_core.Data`, or what stands for it on a cluster."""
         if isinstance(responses, Distributed):
             return responses.bound(self)
+        return self.bind_here(responses, run)
+
+    def bind_here(self, responses: Responses, run: Run) -> _core.Data:
+        """`bind` for answers on this machine."""
         # An answer beyond the model's categories can be traced to a person only in the parts.
         is_wider = responses.has_dont_know and not any(
             own.has_dont_know for own in self.codebooks.kinds
