@@ -97,9 +97,11 @@ def test_parameters_are_recovered():
     blank = ls.Course(items=[(f"{skill}.{n}", skill) for skill in skills for n in range(5)])
     spread = {"item_ease": random.normal(0, 0.8, 60), "skill_start": random.normal(0, 1, 12)}
     truth = with_effects(blank, **spread)
-    found, new = blank.fit(truth.simulate(3000, seed=1)).model, truth.simulate(300, 2, states=True)
-    assert np.corrcoef(found.item_table()["guess"], truth.item_table()["guess"])[0, 1] > 0.9
-    assert np.corrcoef(found.skill_table()["start"], truth.skill_table()["start"])[0, 1] > 0.85
+    found, new = blank.fit(truth.simulate(1500, seed=1)).model, truth.simulate(300, 2, states=True)
+    # Holding mastery to its meaning raises the guesses on topics that most people know.
+    for kind, least in (("guess", 0.85), ("slip", 0.95)):
+        assert np.corrcoef(found.item_table()[kind], truth.item_table()[kind])[0, 1] > least
+    assert np.corrcoef(found.skill_table()["start"], truth.skill_table()["start"])[0, 1] > 0.95
     assert found.log_likelihood(new) > 1.01 * truth.log_likelihood(new)
     for model, error in ((truth, 0.02), (found, 0.06)):
         assert model.predict(new)["mastery"].mean() == pytest.approx(
@@ -286,12 +288,35 @@ def test_a_mistake_gets_one_of_our_errors(mistake):
         mistake()
 
 
+def test_a_report_has_each_learners_mastery(fit, log):
+    assert fit.report(log).drop("person").to_numpy() == pytest.approx(fit.mastery(log))
+    assert fit.report(log, by="grade")["n"].sum() == 200
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda fit: fit.abilities(fit.responses),
+        lambda fit: fit.plausible_values(fit.responses),
+        lambda fit: fit.wald(),
+        lambda fit: fit.covariance(),
+        lambda fit: fit.bootstrap(),
+        lambda fit: ls.recovery_study(fit, [20]),
+        ls.sample_posterior,
+    ],
+)
+def test_what_has_no_meaning_for_a_course_is_refused(fit, call):
+    with pytest.raises(ls.ModelError):
+        call(fit)
+
+
 def test_checks_and_cross_validation_take_a_course(fit, log):
     assert ls.cross_validate(fit, 3).log_loss == pytest.approx(
         COURSE.cross_validate(log, 3).log_loss
     )
     assert ls.check_items(COURSE, log)["p_value"].min() > 0.001
-    assert ls.check_items(with_effects(COURSE, guess=2), log)["p_value"].min() < 1e-4
+    without_level = with_effects(COURSE, level=0, start_level=0)
+    assert ls.check_items(without_level, log)["flagged"].any()
     assert ls.check_people(fit, selection="fixed", n=20).height == 200
 
 

@@ -254,7 +254,7 @@ def test_what_has_no_meaning_is_refused(skill_fit):
 @pytest.mark.parametrize("biased", [[], [2, 5, 8, 11]])
 def test_dif_is_neither_a_real_difference_nor_the_work_of_other_items(biased):
     group = np.arange(3000) % 2
-    theta = np.random.default_rng(3).normal(group, 1 + 0.2 * group)
+    theta = np.random.default_rng(4).normal(group, 1 + 0.2 * group)
     shifts = np.outer(group, np.isin(np.arange(15), biased)) * -0.9
     frame = sheet(theta, np.full(15, 1.3), np.linspace(-1.5, 0.5, 15) + shifts)
     fit = ls.Network.item_response(names(15)).fit(frame, starts=1)

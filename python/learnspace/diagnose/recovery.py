@@ -15,6 +15,7 @@ from ..data.responses import Responses
 from ..errors import ConvergenceWarning, DataError, ModelError
 from ..estimate.constraints import as_mapping
 from ..estimate.fit import Fit, tail_of
+from ..models.course import Course
 from ..models.static import StaticModel
 from ..models.tracing.base import ModelOverTime
 from ..runtime import Progress, in_threads, running, whole
@@ -124,7 +125,7 @@ def recovery_study(
     """Simulates samples of each size from a model, fits it to each, and compares with the truth.
 
     Args:
-        model: The truth: any model, or a fit, whose `predictive` model is used.
+        model: The truth: any model but a course, or a fit, whose `predictive` model is used.
         sizes: The numbers of people, in each group if there are groups.
         replicates: The samples of each size, which are fitted in parallel.
         design: Arguments of `Assessment`, if people take an adaptive test and not every item.
@@ -136,6 +137,11 @@ def recovery_study(
         **options: Arguments of `fit`, such as `starts` or `fixed`. The first start is the truth.
     """
     truth = require_model(model.predictive if isinstance(model, Fit) else model)
+    if isinstance(truth, Course):
+        raise ModelError(
+            "a fit of a course keeps near its start, which here is the truth; fit a new Course "
+            "to what this one simulates"
+        )
     tail_of(level)
     if not isinstance(design, Mapping | None):
         raise ModelError(f"design must map the names of arguments to their values, got {design!r}")

@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, Literal, Never, Self
+from typing import Any, Literal, Never, Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -18,10 +18,21 @@ from ..errors import ModelError
 from ..estimate.coefficients import Coefficient
 from ..estimate.constraints import Bounds, Fixed, Tied, as_mapping, resolve
 from ..estimate.fit import Fit
-from ..estimate.protocols import Core, Data
+from ..estimate.protocols import Data
 from ..estimate.validation import CrossValidation, cross_validate
 from ..runtime import Floats, Progress, Run, flag, number, run, running, whole
 from .storage import opened, write_text
+
+
+class Core(Protocol):
+    """A model in the Rust core."""
+
+    def with_values(self, values: Floats) -> Self: ...
+    def values(self) -> Floats: ...
+    def labels(self) -> tuple[list[str], list[str], list[int | None], list[bool]]: ...
+    def parameters(self) -> _core.Parameters: ...
+    def groups(self) -> list[str]: ...
+    def to_json(self) -> str: ...
 
 
 class Model(ABC):

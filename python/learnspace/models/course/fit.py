@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, Protocol, Self
+from typing import Any, NoReturn, Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -55,21 +55,15 @@ class CourseFit[M: _Course](Fit[M]):
         threads: int | None,
     ) -> None:
         self.start, self.model, self._log, self._again = start, model, log, again
-        self._run, self._questions, self._spread_of = (
-            (threads, None),
-            survey.questions,
-            found["errors"],
-        )
+        self._run, self._questions = (threads, None), survey.questions
+        self._spread_of = found["errors"]
         self.spreads = pl.DataFrame(found["spreads"], ["parameter", "spread"], orient="row")
-        self.trace, self.n_iter, self.starts = (
-            found["trace"],
-            len(found["trace"]),
-            found["trace"][-1:],
-        )
+        self.trace = found["trace"]
+        self.n_iter, self.starts = len(self.trace), self.trace[-1:]
         self.n_parameters, self.n_people = round(found["n_effective"]), survey.n_people
         self.method, self.converged, self.n_agreed, self.notes = "map", True, 1, []
-        self.constraints, self.is_constrained, self.smoothing, self.options = "{}", False, 0, {}
-        self._errors = {}
+        self.constraints, self.is_constrained = '{"bounds": [], "ties": []}', False
+        self.smoothing, self.options = 0, {}
 
     @cached_property
     def responses(self) -> Responses:  # type: ignore[override]
@@ -88,6 +82,13 @@ class CourseFit[M: _Course](Fit[M]):
     def refit(self, responses: Responses, threads: int | None = None) -> Self:
         """The fit of the same course, with the same settings, to other answers."""
         return self._again(responses, threads=threads)
+
+    @cached_property
+    def status(self) -> pl.DataFrame:
+        return self.model.named_labels().with_columns(status=pl.lit("ok"))
+
+    def errors(self, information: Information = None, progress: Progress = None) -> NoReturn:
+        raise ModelError("a course has no covariance of its estimates; see standard_errors()")
 
     @cached_property
     def _saturated(self) -> tuple[float | None, str | None]:

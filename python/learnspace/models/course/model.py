@@ -17,7 +17,7 @@ from ...data.responses import Responses
 from ...data.structure import Structure
 from ...data.times import Time, seconds_of
 from ...errors import DataError, ModelError, TooLargeError
-from ...runtime import Floats, Progress, Run, run, running, whole
+from ...runtime import Floats, Progress, Run, flag, run, running, whole
 from ..static import Distributed
 from ..storage import OPENERS
 from ..tracing.base import ModelOverTime
@@ -62,10 +62,8 @@ class Course(ModelOverTime):
         covariates: Iterable[str] = (),
         learning: bool = True,
     ) -> None:
-        if not isinstance(learning, bool | np.bool_):
-            raise ModelError(f"learning must be True or False, got {learning!r}")
         columns = list(dict.fromkeys(names_of(covariates, "covariates")))
-        blank = Spec(columns=columns, learning=bool(learning))
+        blank = Spec(columns=columns, learning=flag("learning", learning))
         self._core = _core.Course(revised(blank, structure, items, soft, taught, domain).to_json())
 
     @classmethod
@@ -114,10 +112,10 @@ class Course(ModelOverTime):
     def labels(self) -> pl.DataFrame:
         schema = dict.fromkeys(["parameter", "item", "detail"], pl.String)
         labels = pl.DataFrame(self._core.labels(), schema, orient="col")
-        return labels.with_columns(pl.col("item").replace("", None))
+        return labels.with_columns(pl.col("item").replace("", None), is_prior=self._is_prior())
 
     def named_labels(self) -> pl.DataFrame:
-        return self.labels
+        return self.labels.drop("is_prior")
 
     def parameters(self) -> pl.DataFrame:
         """Every effect in logits: its kind of `parameter`, `item`, any `detail`, and `value`."""
@@ -204,10 +202,9 @@ class Course(ModelOverTime):
         model = self.from_core(found["course"])
         if self.spec.has_bank:
             # Old answers to a question that was withdrawn must not bring it back.
-            whole_log, model = (
-                model,
-                model._as(replace(model.spec, skills=self.spec.skills, items=self.spec.items)),
-            )
+            whole_log: Self = model
+            banked = replace(model.spec, skills=self.spec.skills, items=self.spec.items)
+            model = whole_log._as(banked)
             if model is not whole_log:
                 errors = whole_log.labels.with_columns(se=found["errors"])
                 kept = model.labels.join(
@@ -293,7 +290,7 @@ class Course(ModelOverTime):
         They take topics at random, three questions at a time and twelve a day. Grades and
         covariates are drawn too. With `states`, the column `mastered` holds the truth.
         """
-        return simulate(self._core, self.spec, n, length, seed, states)
+        return simulate(self._core, self.spec, n, length, seed, flag("states", states))
 
     def learner(
         self,

@@ -65,6 +65,8 @@ impl Space {
             for block in used.chunk_by(|&a, &b| uses.curves[a] == uses.curves[b]) {
                 blocks[usize::from(uses.curves[block[0]].len() > 1)].push(block.to_vec());
             }
+            // One that all items share comes after theirs, wherever it stands among them.
+            blocks[1].sort_by_key(|block: &Vec<usize>| uses.curves[block[0]].len());
             Uses { blocks, ..uses }
         })
     }

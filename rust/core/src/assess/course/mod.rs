@@ -48,7 +48,7 @@ pub struct About {
 struct Question {
     name: String,
     /// Its topics when it was answered, which stand in if the bank drops it.
-    skills: Vec<String>,
+    skills: Arc<[String]>,
     item: u32,
     needs: Source,
 }
@@ -63,19 +63,19 @@ enum Source {
 }
 
 impl Question {
-    fn new(course: &Course, name: String, mut skills: Vec<String>) -> Result<Self> {
+    fn new(course: &Course, name: String, mut skills: Arc<[String]>) -> Result<Self> {
         let (design, spec) = (&course.design, course.spec());
         let found = spec.items.find(&name);
         let item = found.unwrap_or(spec.items.len()) as u32;
         if let Some(at) = found.filter(|_| spec.has_bank || skills.is_empty()) {
             let banked = || spec.item_skills[at].iter().map(|&topic| &spec.skills[topic as usize]);
-            if !banked().eq(&skills) {
+            if !banked().eq(&*skills) {
                 skills = banked().cloned().collect();
             }
             return Ok(Self { name, skills, item, needs: Source::Course(design.item_needs[at]) });
         }
         if skills.is_empty() && spec.skills.find(&name).is_some() {
-            skills.push(name.clone());
+            skills = [name.clone()].into();
         }
         let known = skills.iter().filter_map(|skill| Some(spec.skills.find(skill)? as u32));
         let needs = match known.collect::<Vec<_>>()[..] {
@@ -207,7 +207,7 @@ impl CourseLearner {
         if self.answers.len() == MAX_ANSWERS {
             fail!(TooLarge, "a learner holds at most {MAX_ANSWERS} answers");
         }
-        let new = Question::new(&self.course, attempt.item.into(), attempt.skills.to_vec())?;
+        let new = Question::new(&self.course, attempt.item.into(), attempt.skills.into())?;
         let is_same = |old: &Question| {
             old.item == new.item && old.name == new.name && old.skills == new.skills
         };
@@ -247,7 +247,7 @@ impl CourseLearner {
     /// The chance of a right answer in practice.
     pub fn chance(&self, item: &str, skills: &[String], at: Option<f64>) -> Result<f64> {
         let (course, mut question) =
-            (&*self.course, Question::new(&self.course, item.into(), skills.to_vec())?);
+            (&*self.course, Question::new(&self.course, item.into(), skills.into())?);
         if let Source::Gone = question.needs {
             question.needs = Source::Course(course.spec().skills.len() as u32);
         }

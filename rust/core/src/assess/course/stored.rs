@@ -103,13 +103,12 @@ impl CourseLearner {
             }
         };
         let mut learner = Self::new(course, stored.about.as_ref().clone());
+        learner.questions.reserve(stored.questions.iter().map(|(_, _, ends)| ends.len()).sum());
         for (skills, start, ends) in &stored.questions {
+            let skills = Arc::<[String]>::from(&skills[..]);
             for end in ends {
-                learner.questions.push(Question::new(
-                    &learner.course,
-                    [start.as_ref(), end].concat(),
-                    skills.to_vec(),
-                )?);
+                let name = [start.as_ref(), end].concat();
+                learner.questions.push(Question::new(&learner.course, name, skills.clone())?);
             }
         }
         let unfit = || damaged("its answers do not fit each other".into());
