@@ -106,7 +106,7 @@ def test_a_false_link_comes_first(answers, prior, refits):
 def test_a_missing_link_comes_first(answers, prior, candidates):
     fit = fitted(blim([link for link in LINKS if link != ("c", "e")], prior), answers)
     table = ls.suggest_prerequisites(fit, answers, candidates=candidates)
-    assert table.row(0)[:2] == ("c", "e") and table["p_adjusted"][0] < 0.05
+    assert table.row(0)[:2] == ("c", "e") and table["p_adjusted"][0] < 0.01
     assert candidates is None or table.height == candidates
 
 

@@ -34,7 +34,9 @@ MAX_PER_ITEM = 4
 MAX_SIMULATED = 20_000
 #: The share of a sum that is added to its variance, for rare events that did not happen. For a
 #: Poisson count, a half puts the variance midway between the observed count and the expected one.
-UNSEEN = 0.5
+#: Tests that are many are judged far out in the tail and need that. Where they are few, it would
+#: only cost power.
+UNSEEN, UNSEEN_AMONG_FEW = 0.5, 0.1
 
 
 def judged[M: StaticModel](
@@ -75,6 +77,7 @@ class Evidence:
     def __init__(self, model: StaticModel, responses: Responses, job: Run) -> None:
         refuse_covariates(model, "a score test")
         self._model, self.responses, self._job = model, responses, job
+        self._unseen = UNSEEN_AMONG_FEW if len(model.items) <= MAX_UNSCREENED else UNSEEN
         placed = model.placed(responses)
         self.parts = [(group, part.core) for group, part in placed]
         self._n_people = sum(core.total_weight() for _, core in self.parts)
@@ -84,7 +87,7 @@ class Evidence:
     def screen(self, scores: list[Score], pairs: NDArray[np.intp]) -> Floats:
         ones, others = pairs.T.astype(np.uintp)
         native, text = self._model.core, to_json(scores)
-        return _core.score_screen(native, self.parts, text, (ones, others), UNSEEN, self._job)
+        return _core.score_screen(native, self.parts, text, (ones, others), self._unseen, self._job)
 
     def _screen_bias(self, scores: list[Score], pairs: NDArray[np.intp]) -> Floats | float:
         """What the screen shows beyond noise on the model's own answers, with as many gaps.
@@ -133,10 +136,12 @@ class Evidence:
         )
         return pairs.take(order.to_series().to_numpy()[:candidates], axis=0)
 
-    def tests(self, changes: Sequence[Change]) -> list[tuple[float, float] | None]:
+    def tests(
+        self, changes: Sequence[Change], unseen: float | None = None
+    ) -> list[tuple[float, float] | None]:
         """Each change's z and p-value, unless the answers cannot tell."""
         specs = [
-            {"directions": directions, "nuisance": nuisance, "unseen": UNSEEN}
+            {"directions": directions, "nuisance": nuisance, "unseen": unseen or self._unseen}
             for directions, nuisance in changes
         ]
         return _core.score_tests(self._model.core, self.parts, to_json(specs), self._job)

@@ -15,7 +15,7 @@ from ..errors import ModelError, TooLargeError
 from ..estimate.fit import Fit
 from ..models.network import Network
 from ..runtime import Progress, run, running, whole
-from ._evidence import LEVEL, Change, Evidence, Score, judged, ranked
+from ._evidence import LEVEL, UNSEEN, Change, Evidence, Score, judged, ranked
 from ._neighbours import n_cheap_fits, quick_fit
 from .variance import Variances
 
@@ -122,7 +122,7 @@ def _p_of_scores(fewer: Fit[Network], item: str, skill: str, threads: int | None
     rows = [{row, task.top - row} for row in range(min(task.top, MAX_ROWS) // 2 + 1)]
     changes = [task.lacking(variable, sorted(both)) for both in rows]
     evidence = Evidence(fewer.model, fewer.responses, run(threads))
-    p_values = [test[1] for test in evidence.tests(changes) if test]
+    p_values = [test[1] for test in evidence.tests(changes, UNSEEN) if test]
     return min(min(p_values, default=0) * len(p_values), 1)
 
 
