@@ -4,23 +4,35 @@ VENV := .venv
 export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 
-.PHONY: build demo test lint format bench docs check-install
+.PHONY: build installed demo test test-rust test-python lint lint-rust lint-python format bench docs check-install
 
-$(VENV)/ready: pyproject.toml
+$(VENV)/builder:
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet "pip>=25.1"
+	$(VENV)/bin/python -m pip install --quiet "pip>=25.1" "maturin>=1.17,<2"
+	touch $@
+
+$(VENV)/ready: pyproject.toml $(VENV)/builder
 	$(VENV)/bin/python -m pip install --quiet --group dev
 	touch $@
 
-build: $(VENV)/ready
+build: $(VENV)/builder
 	$(VENV)/bin/maturin develop --release --quiet > /dev/null
+
+# The build installs too, so it waits for the development tools.
+installed: $(VENV)/ready
+	$(MAKE) --no-print-directory build
 
 demo: build
 	$(VENV)/bin/python examples/demo.py
 
-lint: build
+lint: lint-rust lint-python
+
+# PyO3 asks the environment's Python for its version.
+lint-rust: $(VENV)/builder
 	cargo fmt --all --check
 	cargo clippy --quiet --workspace --all-targets -- -D warnings
+
+lint-python: installed
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 # Ruff lets a package import private names from its own modules.
@@ -29,8 +41,15 @@ lint: build
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python -m mypy.stubtest learnspace._core --allowlist tests/stubtest-allowlist.txt
 
-test: lint
-	cargo test --quiet
+# The parts have long stretches on one core.
+test:
+	$(MAKE) --no-print-directory --jobs=2 lint-rust test-rust test-python
+
+# With these flags, everything that the extension was built from is used again.
+test-rust: installed
+	cargo test --quiet --release --workspace
+
+test-python: lint-python
 	$(VENV)/bin/pytest --quiet
 
 format: $(VENV)/ready
@@ -48,6 +67,6 @@ check-install: $(VENV)/ready
 	$(VENV)/bin/python tests/check_install.py $(CHECKS)
 
 # BENCH picks benchmarks by name, as in `make bench BENCH="listed tree"`.
-bench: build
+bench: installed
 	$(VENV)/bin/python -m pip install --quiet --group bench
 	$(VENV)/bin/python benches/run.py $(BENCH)

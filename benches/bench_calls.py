@@ -121,6 +121,14 @@ class World:
         return fit_trait(self)
 
     @cached_property
+    def platform(self):
+        """A fitted `Course`, and its log of 60 answers a person."""
+        structure = curriculum(self.topics, 41)
+        bank = [(f"{topic}/{n}", topic) for topic in structure.items for n in range(5)]
+        log = (blank := ls.Course(structure, bank)).simulate(self.n // 10, seed=41)
+        return blank.fit(log), log
+
+    @cached_property
     def draws(self):
         return ls.sample_posterior(self.network_fit, 100, tune=100, chains=2)
 
@@ -405,6 +413,10 @@ TRACING = {
     "Dynamic `trajectories`": (lambda w: w.dynamic[0].trajectories(w.dynamic[1], smooth=True),),
     "`StructureTracing.fit`": (lambda w: w.moving[0].fit(w.moving[1]),),
     "`StructureTracing.predict`": (lambda w: w.moving[0].predict(w.moving[1]),),
+    "`Course.fit`": (lambda w: w.platform[0].start.fit(w.platform[1]),),
+    "`Course.predict`": (lambda w: w.platform[0].predict(w.platform[1]),),
+    "`Course.mastery`": (lambda w: w.platform[0].mastery(w.platform[1]),),
+    "`Course.simulate`": (lambda w: w.platform[0].model.simulate(w.n // 10, 1),),
 }
 
 

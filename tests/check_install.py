@@ -31,9 +31,9 @@ USES = {
 try:
     from distributed import Client
 except ImportError:
-    ls.Partitioned(responses)
+    ls.Partitioned(log)
 with Client(processes=False, n_workers=1, dashboard_address=None):
-    found = fit.model.log_likelihood(ls.Partitioned([responses[:900], responses[900:]]))
+    found = fit.model.log_likelihood(ls.Partitioned([log[:900], log[900:]], item="item"))
 assert abs(found - fit.log_likelihood) < 1e-6
 """,
 }

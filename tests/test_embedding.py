@@ -1,5 +1,6 @@
 """The library inside other programs: threads, processes and signals."""
 
+import json
 import multiprocessing
 import os
 import signal
@@ -199,18 +200,13 @@ def test_the_rust_example_runs_a_saved_model(tmp_path):
     test = ls.Assessment(MODEL)
     while question := test.next_question():
         test.record(question, True)
-    command = [
-        "cargo",
-        "run",
-        "--quiet",
-        "--profile",
-        "test",
-        "--example",
-        "assess",
-        tmp_path / "model.json",
-    ]
+    build = "cargo build --quiet --release --workspace --example assess --message-format json"
+    messages = subprocess.check_output(build.split(), text=True, cwd=Path(__file__).parents[1])
+    (program,) = filter(
+        None, (json.loads(line).get("executable") for line in messages.splitlines())
+    )
     output = subprocess.check_output(
-        command, input="y\n" * 30, text=True, cwd=Path(__file__).parents[1]
+        [program, tmp_path / "model.json"], input="y\n" * 30, text=True
     )
     assert output.endswith(
         "".join(f"{item}: {p:.3f}\n" for item, p in zip(MODEL.items, test.mastery(), strict=True))
