@@ -10,15 +10,17 @@ unexport MAKEFLAGS
 
 $(VENV)/builder:
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet "pip>=25.1" "maturin>=1.17,<2"
+	$(VENV)/bin/python -m pip install --quiet "pip>=25.1"
+	$(VENV)/bin/python -m pip install --quiet --group build
 	touch $@
 
 $(VENV)/ready: pyproject.toml $(VENV)/builder
 	$(VENV)/bin/python -m pip install --quiet --group dev
 	touch $@
 
+# Without a group, maturin would install all the development tools.
 build: $(VENV)/builder
-	$(VENV)/bin/maturin develop --release --quiet > /dev/null
+	$(VENV)/bin/maturin develop --release --group build --quiet > /dev/null
 
 # The build installs too, so it waits for the development tools.
 installed: $(VENV)/ready

@@ -193,7 +193,7 @@ class Codebook:
         values = arrays[0][None] if len(arrays) == 1 else np.array(arrays)
         if values.dtype.kind != "f":
             is_valid = values.view(f"u{values.itemsize}").max(initial=0) < self.size
-            return values.astype(np.int8, order="C") if is_valid else None
+            return values.astype(np.int8, order="C", copy=False) if is_valid else None
         is_missing = np.isnan(values)
         with np.errstate(invalid="ignore"):
             codes = values.astype(np.int8, order="C")

@@ -123,7 +123,8 @@ class Log:
         """Finds each row's category, given a codebook for each of `items` in their order."""
         cells = self.frame[self.roles.correct]
         if len(codebooks.kinds) == 1:
-            self.answers = next(iter(codebooks.kinds)).read_with(cells, dont_know)
+            # The codes may be a view of the caller's own array.
+            self.answers = next(iter(codebooks.kinds)).read_with(cells, dont_know).copy()
         else:
             self.answers = np.full(len(cells), -1, dtype=np.int8)
             for codebook in dict.fromkeys(codebooks.values()):

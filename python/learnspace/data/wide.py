@@ -1,6 +1,6 @@
 """A table with a row a person and a column an item, whole or batch by batch."""
 
-import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -33,13 +33,15 @@ class Block(NamedTuple):
     people: People
     columns: list[Codes]
 
+    def columns_of(self, rows: Rows | None) -> list[Codes]:
+        return self.columns if rows is None else [column[rows] for column in self.columns]
+
     def parts(self, codebooks: Codebooks, run: Run) -> list[Part]:
         """Reduces each group's answers to patterns."""
         items, sizes = list(codebooks), [own.size for own in codebooks.values()]
         parts = []
         for name, rows in self.people.by_group():
-            own = self.columns if rows is None else [column[rows] for column in self.columns]
-            weights = self.people.weights_of(rows)
+            own, weights = self.columns_of(rows), self.people.weights_of(rows)
             core = _core.Responses.from_columns(items, sizes, own, weights, run)
             parts.append(Part(name, core, rows))
         return parts
@@ -57,14 +59,13 @@ class Block(NamedTuple):
         with rows_from(first):
             return Block(self.people, recoding.of_columns(self.columns))
 
-    def checksums(self, before: list[int]) -> list[int]:
+    def add_to(self, checksums: defaultdict[int, _core.Checksum]) -> None:
         """Carries on a checksum for each column, so that the cuts between batches do not matter."""
         labels = (self.people.names, self.people.groups)
         hashes = (own.cast(pl.String).hash().to_numpy() for own in labels if own is not None)
         weights = () if self.people.weights is None else (self.people.weights,)
-        arrays = [*self.columns, *hashes, *weights]
-        starts = before or [0] * len(arrays)
-        return [zlib.crc32(own.data, start) for own, start in zip(arrays, starts, strict=True)]
+        for at, own in enumerate([*self.columns, *hashes, *weights]):
+            checksums[at].add(own.view(np.uint8))
 
 
 @dataclass(frozen=True)
@@ -114,15 +115,16 @@ class Stream:
         return other
 
     def _read(self) -> Iterator[Block]:
-        first, checksums = 0, list[int]()
+        first, running = 0, defaultdict[int, _core.Checksum](_core.Checksum)
         for table in batches_of(self._table, self._layout.columns):
             with rows_from(first):
                 block, self.truths = self._layout.read(table)
-            checksums = block.checksums(checksums)
+            block.add_to(running)
             for recoding in self._recodings:
                 block = block.recoded(recoding, first)
             yield block._replace(people=replace(block.people, first=first))
             first += table.height
+        checksums = [own.value() for own in running.values()]
         if self._checksums not in (None, checksums):
             raise DataError("the table has changed since these responses were read; read it again")
         self._checksums = checksums
@@ -161,17 +163,11 @@ class Stream:
         first, second = next(blocks), next(blocks, None)
         if second is None:
             return first
-        n_people, piles = 0, dict[str | None, list[_core.Responses]]()
+        items, sizes = list(codebooks), [own.size for own in codebooks.values()]
+        n_people, piles = 0, defaultdict[str | None, _core.Pile](lambda: _core.Pile(items, sizes, run))
         for block in chain([first, second], blocks):
             n_people += block.people.n
-            for part in block.parts(codebooks, run):
-                pile = piles.setdefault(part.group, [])
-                pile.append(part.core)
-                # Waiting until the new patterns outnumber the merged ones keeps the time linear.
-                waiting = sum(one.n_patterns() for one in pile[1:])
-                if len(pile) > 7 and waiting > 2 * pile[0].n_patterns():
-                    pile[:] = [_core.Responses.merge(pile, run)]
+            for name, rows in block.people.by_group():
+                piles[name].add(block.columns_of(rows), block.people.weights_of(rows), run)
         names = sorted(piles, key=str)
-        return n_people, [
-            Part(name, _core.Responses.merge(piles[name], run), None) for name in names
-        ]
+        return n_people, [Part(name, piles.pop(name).responses(run), None) for name in names]

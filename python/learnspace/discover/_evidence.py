@@ -13,6 +13,7 @@ from ..data.frames import Frame
 from ..data.responses import Responses
 from ..errors import DataError, ModelError
 from ..estimate.fit import Fit
+from ..estimate.protocols import Data
 from ..measure.subject import refuse_covariates
 from ..models.blim import Blim
 from ..models.static import StaticModel
@@ -63,9 +64,9 @@ def judged[M: StaticModel](
     return fit.predictive, responses
 
 
-def expected_answers(model: Blim, responses: Responses, job: Run) -> tuple[float, Floats]:
+def expected_answers(model: Blim, data: Data, job: Run) -> tuple[float, Floats]:
     """The log-likelihood, and each item's answers from those who lack it and who master it."""
-    log_likelihood, counts = model.bind(responses, job).expect(model.core, job)
+    log_likelihood, counts = data.expect(model.core, job)
     # The items' tables come first among the cells.
     n, width = len(model.items), len(model.levels[model.items[0]])
     return log_likelihood, counts[: 2 * n * width].reshape(n, 2, width).sum(axis=2).T
@@ -97,7 +98,8 @@ class Evidence:
         model, threads = self._model, self._job[0]
         if not isinstance(model, Blim):
             return 0
-        shares = expected_answers(model, self.responses, self._job)[1].sum(axis=0) / self._n_people
+        data = model.bind(self.responses, self._job)
+        shares = expected_answers(model, data, self._job)[1].sum(axis=0) / self._n_people
         if shares.min() > 0.9:
             return 0
         n = int(np.clip(self._n_people, 1, MAX_SIMULATED))

@@ -21,6 +21,7 @@ from .. import _core
 from ..data.responses import Responses
 from ..errors import ConvergenceWarning, TooLargeError
 from ..estimate.fit import Fit
+from ..estimate.protocols import Data
 from ..models.blim import Blim
 from ..runtime import Floats, run
 from ._evidence import expected_answers
@@ -51,7 +52,8 @@ class _Base:
 
     def __init__(self, model: Blim, responses: Responses, threads: int | None) -> None:
         self._model, self.responses, self._job = model, responses, run(threads)
-        self.log_likelihood, answers = expected_answers(model, responses, self._job)
+        self._data = model.bind(responses, self._job)
+        self.log_likelihood, answers = expected_answers(model, self._data, self._job)
         rates = np.array([model.guess, model.slip])
         is_known = answers >= np.median(answers, axis=1, keepdims=True)
         self._usual = np.nanmedian(np.where(is_known, rates, np.nan), axis=1).clip(0.02, 0.3)
@@ -80,7 +82,7 @@ class _Base:
             values[of_group[bent]] = np.median(values[of_group])
         return values
 
-    def _fit(self, start: Blim, link: Link, passes: int) -> Fit[Blim]:
+    def _fit(self, start: Blim, data: Data, link: Link, passes: int) -> Fit[Blim]:
         labels, values = start.labels, start.values
         is_near = labels["item"].is_in(np.array(start.items)[self._around(link)].tolist())
         held = (~is_near.fill_null(False) | (labels["parameter"] == "level")).arg_true()
@@ -88,7 +90,7 @@ class _Base:
         constraints = {"informative": True, "bounds": bounds, "ties": []}
         options = {"accelerate": True, "starts": 1, "max_iter": passes, "tol": 0.5}
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return Fit(start, self.responses, "ml", constraints, 0, options, [], self._job)
+            return Fit(start, self.responses, "ml", constraints, 0, options, [], self._job, data)
 
     def attempt(self, link: Link) -> Fit[Blim] | None:
         """The first passes without a link, in the way of dropping it that starts best."""
@@ -97,9 +99,11 @@ class _Base:
             with contextlib.suppress(TooLargeError):
                 core = _core.Model.blim(structure.core, form, {})
                 starts.append(Blim.from_core(core.with_values(values)))
-        if len(starts) > 1:
-            starts.sort(key=lambda one: -one.log_likelihood(self.responses, threads=self._job[0]))
-        return self._fit(starts[0], link, FIRST_PASSES) if starts else None
+        if not starts:
+            return None
+        bound = ((one, one.bind(self.responses, self._job)) for one in starts)
+        best = max(bound, key=lambda pair: pair[1].expect(pair[0].core, self._job)[0])
+        return self._fit(*best, link, FIRST_PASSES)
 
     def finish(self, link: Link, fit: Fit[Blim]) -> tuple[float, Blim]:
         """What an attempt gains in the end, and its model."""
@@ -110,11 +114,11 @@ class _Base:
                 more == LAST_PASSES and gain > DECISIVE_GAIN
             ):
                 break
-            fit, passes = self._fit(fit.model, link, more), more
+            fit, passes = self._fit(fit.model, fit.data, link, more), more
         best, model = self.log_likelihood, self._model
         if fit.log_likelihood > best + 1:
             # The base may be short of its maximum, or at a lesser one.
-            again = self._fit(model.with_values(fit.model.values), link, passes)
+            again = self._fit(model.with_values(fit.model.values), self._data, link, passes)
             best = max(best, again.log_likelihood)
         return fit.log_likelihood - best, fit.model
 

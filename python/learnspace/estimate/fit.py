@@ -66,8 +66,11 @@ class Fit[M: Estimable]:
         options: dict[str, Any],
         notes: list[str],
         job: Run,
+        data: Data | None = None,
     ) -> None:
         self.start, self.responses, self.notes = start, responses, notes
+        if data is not None:
+            self.data = data
         self.smoothing, self.options = smoothing, options
         self.is_constrained = bool(constraints["bounds"] or constraints["ties"])
         self._run: Run = (job[0], None)

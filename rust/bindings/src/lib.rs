@@ -15,6 +15,10 @@ mod tracing;
 
 use pyo3::prelude::*;
 
+/// The system's allocator hands large blocks back at once, and each pass would fault them in again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -25,6 +29,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<estimate::Problem>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<model::Saved>()?;
+    module.add_class::<answers::Checksum>()?;
+    module.add_class::<answers::Pile>()?;
     module.add_class::<answers::Responses>()?;
     module.add_class::<parameters::Parameters>()?;
     module.add_class::<structure::LearningPaths>()?;

@@ -4,6 +4,7 @@
 //! itself, so that it never queues behind another. No pool survives a `fork`, so a child process
 //! builds its own.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::OnceCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -122,14 +123,24 @@ pub(crate) fn checkpoint() {
 /// A failed allocation would abort the process. `what` names the things that need the room.
 pub fn ensure_room(sizes: &[usize], what: impl FnOnce() -> String) -> Result<()> {
     let bytes = sizes.iter().fold(1, |product: usize, &size| product.saturating_mul(size));
-    let mut probe = Vec::<u8>::new();
-    if probe.try_reserve_exact(bytes).is_err() {
+    if !is_granted(bytes) {
         let gigabytes = sizes.iter().map(|&size| size as f64).product::<f64>() / 1e9;
         fail!(TooLarge, "{} would need {gigabytes:.1} GB, which this process cannot get", what());
     }
-    // The compiler may drop an allocation that nothing uses, and take it to have succeeded.
-    std::hint::black_box(&probe);
     Ok(())
+}
+
+/// Asks the system's allocator, since the program's own may promise what the system would not.
+fn is_granted(bytes: usize) -> bool {
+    // SAFETY: the layout is not empty, and the block is freed with it.
+    Layout::array::<u8>(bytes.max(1)).is_ok_and(|layout| unsafe {
+        // The compiler may drop an allocation that nothing uses, and take it to have succeeded.
+        let block = std::hint::black_box(System.alloc(layout));
+        if !block.is_null() {
+            System.dealloc(block, layout);
+        }
+        !block.is_null()
+    })
 }
 
 /// Lets another thread watch a long job and stop it.

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::numeric::lanes::ARCH;
+
 /// What a person did on an item that they answered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Answer {
@@ -41,43 +43,69 @@ impl Rows {
         Self { words, layout: Layout::Sparse { ends } }
     }
 
-    /// Packs columns of categories. Fails with the item and row of one that is out of range.
-    pub fn pack(columns: &[&[i8]], categories: &[usize]) -> Result<Self, (usize, usize)> {
+    /// The bits of a symbol and the words of a row, for items with so many `categories`.
+    fn packing(categories: &[usize]) -> (usize, usize) {
         let largest = categories.iter().copied().max().unwrap_or(1);
         let bits = (largest.ilog2() as usize + 1).next_power_of_two();
-        let width = (columns.len() * bits).div_ceil(64);
+        (bits, (categories.len() * bits).div_ceil(64))
+    }
+
+    /// Rows that [`Self::pack`] made.
+    pub fn of_words(words: Vec<u64>, categories: &[usize]) -> Self {
+        let (bits, width) = Self::packing(categories);
+        Self { words, layout: Layout::Packed { shift: bits.ilog2(), width } }
+    }
+
+    /// Packs columns of categories. Fails with the item and row of one that is out of range.
+    pub fn pack(columns: &[&[i8]], categories: &[usize]) -> Result<Self, (usize, usize)> {
+        let width = Self::packing(categories).1;
         let mut words = vec![0; columns[0].len() * width];
-        let symbol = |category: i8| category.wrapping_add(1) as u8;
-        let pack_chunk = |(chunk, words): (usize, &mut [u64])| {
-            let (first, n) = (chunk * CHUNK, words.len() / width);
-            // Columns are joined a byte at a time, which vectorises, and then woven into words.
-            for word in 0..width {
-                let mut bytes = [[0u8; CHUNK]; 8];
-                for (item, column) in
-                    columns.iter().enumerate().skip(word * 64 / bits).take(64 / bits)
-                {
-                    let (column, bit) = (&column[first..first + n], item * bits % 64);
-                    let mut highest = 0;
-                    for (byte, &category) in bytes[bit / 8].iter_mut().zip(column) {
-                        *byte |= symbol(category) << (bit % 8);
-                        highest = highest.max(symbol(category));
-                    }
-                    if usize::from(highest) > categories[item] {
-                        let row =
-                            column.iter().position(|&c| usize::from(symbol(c)) > categories[item]);
-                        return row.map(|row| (item, first + row));
-                    }
+        let pack = |(chunk, words)| {
+            ARCH.dispatch(
+                #[inline(always)]
+                || Self::pack_chunk(columns, categories, chunk * CHUNK, words),
+            )
+        };
+        match words.par_chunks_mut(CHUNK * width).enumerate().find_map_first(pack) {
+            Some(place) => Err(place),
+            None => Ok(Self::of_words(words, categories)),
+        }
+    }
+
+    /// Fills the `words` of some rows from the `first` on, or finds a category that is out of range.
+    #[inline(always)]
+    fn pack_chunk(
+        columns: &[&[i8]],
+        categories: &[usize],
+        first: usize,
+        words: &mut [u64],
+    ) -> Option<(usize, usize)> {
+        let (bits, width) = Self::packing(categories);
+        let (symbol, n) = (|category: i8| category.wrapping_add(1) as u8, words.len() / width);
+        // Columns are joined a byte at a time, which vectorises, and then woven into words.
+        for word in 0..width {
+            let mut bytes = [[0u8; CHUNK]; 8];
+            for (item, column) in columns.iter().enumerate().skip(word * 64 / bits).take(64 / bits)
+            {
+                let (column, bit) = (&column[first..first + n], item * bits % 64);
+                let mut highest = 0;
+                for (byte, &category) in bytes[bit / 8].iter_mut().zip(column) {
+                    *byte |= symbol(category) << (bit % 8);
+                    highest = highest.max(symbol(category));
                 }
-                for (row, words) in words.chunks_exact_mut(width).enumerate().take(CHUNK) {
-                    words[word] = u64::from_le_bytes(std::array::from_fn(|byte| bytes[byte][row]));
+                if usize::from(highest) > categories[item] {
+                    let row =
+                        column.iter().position(|&c| usize::from(symbol(c)) > categories[item]);
+                    return row.map(|row| (item, first + row));
                 }
             }
-            None
-        };
-        match words.par_chunks_mut(CHUNK * width).enumerate().find_map_first(pack_chunk) {
-            Some(place) => Err(place),
-            None => Ok(Self { words, layout: Layout::Packed { shift: bits.ilog2(), width } }),
+            let mut woven = [0u64; CHUNK];
+            for (row, woven) in woven.iter_mut().enumerate() {
+                *woven = u64::from_le_bytes(std::array::from_fn(|byte| bytes[byte][row]));
+            }
+            words.chunks_exact_mut(width).zip(&woven).for_each(|(row, &own)| row[word] = own);
         }
+        None
     }
 
     pub fn len(&self) -> usize {

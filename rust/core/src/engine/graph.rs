@@ -47,6 +47,9 @@ pub struct Graph {
     /// Only two-valued variables take part. This changes no result, but it lets an engine drop
     /// impossible rows early.
     pub implies: Vec<Vec<u64>>,
+    /// Whether probe `j` is variable `j`, which is 1 with cell `2 * j + 1` and else 0 with the cell
+    /// before, just when all that it `implies` are 1. The two cells must sum to 1.
+    pub has_switches: bool,
 }
 
 impl Graph {

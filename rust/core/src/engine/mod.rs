@@ -30,7 +30,7 @@ pub use listed::Listed;
 pub use mixture::{Mixture, Prior};
 pub use tree::{Elimination, Tree};
 
-use crate::answers::Responses;
+use crate::answers::{Answer, Responses};
 use crate::runtime::Control;
 
 /// The most classes of one probe.
@@ -79,8 +79,8 @@ pub trait Engine: Send + Sync + std::fmt::Debug {
     /// Roughly the processor cycles for the counts of one person among many, under one component.
     fn cost(&self) -> f64;
 
-    /// Prepares for many passes over `data`.
-    fn bind(self: Arc<Self>, data: Arc<Responses>) -> Box<dyn Bound>;
+    /// Prepares for many passes over `data`, under priors of so many `components`.
+    fn bind(self: Arc<Self>, data: Arc<Responses>, components: usize) -> Box<dyn Bound>;
 
     /// Prepares for questions about single people under each component of `prior`.
     fn given(self: Arc<Self>, prior: Prior) -> Box<dyn Components>;
@@ -94,6 +94,31 @@ pub trait Bound: Send + Sync {
     /// Roughly the processor cycles of a pass with this many components, for decisions that must
     /// not depend on a clock.
     fn cost(&self, components: usize) -> f64;
+
+    /// Hands `sink` the counts of each of some `patterns` by itself, with its place among them,
+    /// where that is quicker than a [`Posterior`]. Returns the places of the others.
+    fn each(
+        &self,
+        patterns: &[u32],
+        _: (Prior, &Factors),
+        _sink: &mut dyn FnMut(usize, &OwnCounts),
+    ) -> Vec<usize> {
+        (0..patterns.len()).collect()
+    }
+
+    /// The share of the patterns that [`Self::each`] takes, and the cycles for one.
+    fn cost_of_each(&self) -> (f64, f64) {
+        (0.0, 0.0)
+    }
+}
+
+/// Few counts that have one person's gradient, to about five digits.
+#[derive(Debug, Default)]
+pub struct OwnCounts {
+    /// By their places in the [`Prior`]. They may be negative.
+    pub prior: Vec<(usize, f64)>,
+    /// For each answer, the chance of each of its item's two classes.
+    pub answers: Vec<(Answer, [f64; 2])>,
 }
 
 /// The log-likelihood of some patterns and the expected number of people behind each cell.
@@ -125,7 +150,7 @@ impl Counts {
     pub(crate) fn add_person(
         &mut self,
         weight: f64,
-        answers: &[crate::answers::Answer],
+        answers: &[Answer],
         posterior: &Posterior,
         probes: &Probes,
         factors: &Factors,

@@ -123,7 +123,7 @@ impl Case {
         }
         for engine in engines {
             let pass = || {
-                let bound = engine.clone().bind(self.data.clone());
+                let bound = engine.clone().bind(self.data.clone(), self.components);
                 expect(
                     engine,
                     &*bound,

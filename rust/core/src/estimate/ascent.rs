@@ -17,8 +17,8 @@ const CERTAIN: f64 = 15.0;
 const LIKELY: f64 = 4.6;
 /// How far values that tell no levels apart are moved towards typical ones.
 const NUDGE: f64 = 0.3;
-/// The cycles of a pass above which other grids are not tried.
-const DEAR: f64 = 6e8;
+/// The cycles of a pass, and the patterns times parameters, above which other grids are not tried.
+const DEAR: (f64, f64) = (6e8, 1.2e7);
 /// Another grid is given up if it gains less than this many nats in its first few passes, and is
 /// still behind. The answers then hardly tell grids apart.
 const PROMISING: f64 = 10.0;
@@ -106,7 +106,8 @@ impl Objective<'_> {
         }
         let start = unstuck(self.space, start);
         let best = self.climb(start, limits)?;
-        if !(thorough && best.converged) || self.data.cost() > DEAR {
+        let size = self.data.cost_of_scores().map_or(0, |cost| cost.0) * best.point.values.len();
+        if !(thorough && best.converged) || self.data.cost() > DEAR.0 || size as f64 > DEAR.1 {
             return Ok(best);
         }
         let rough = Limits { tol: limits.tol.max(0.1), ..limits };

@@ -8,7 +8,7 @@ use rand_distr::Binomial;
 
 use super::{EStep, Products, Setup};
 use crate::answers::Responses;
-use crate::engine::{Bound, Impossible, Inference, Mixture, Want, expect};
+use crate::engine::{Bound, Impossible, Inference, Mixture, OwnCounts, Want, expect};
 use crate::model::{Design, Model, Spec, impossible};
 use crate::parameters::Sensitivities;
 use crate::runtime::{Control, Random};
@@ -31,7 +31,7 @@ impl Data {
                 fail!(Model, "there is no group {group} among {}", design.priors.len());
             }
             let data = design.align(&data)?;
-            Ok((group, data.clone(), design.engine.clone().bind(data)))
+            Ok((group, data.clone(), design.engine.clone().bind(data, design.components)))
         };
         Ok(Self {
             design: design.clone(),
@@ -181,10 +181,15 @@ impl EStep for Data {
 
     fn cost_of_scores(&self) -> Option<(usize, f64)> {
         let Design { engine, components, .. } = &*self.design;
-        Some((
-            self.parts().flat_map(|part| part.1.weights()).filter(|&&weight| weight > 0.0).count(),
-            *components as f64 * engine.cost(),
-        ))
+        let (mut n_patterns, mut cycles) = (0, 0.0);
+        for (_, data, bound) in &self.parts {
+            let n = data.weights().iter().filter(|&&weight| weight > 0.0).count();
+            let (share, each) = bound.cost_of_each();
+            n_patterns += n;
+            cycles +=
+                n as f64 * (share * each + (1.0 - share) * *components as f64 * engine.cost());
+        }
+        Some((n_patterns, cycles / n_patterns.max(1) as f64))
     }
 
     fn add_scores(
@@ -196,15 +201,17 @@ impl EStep for Data {
     ) -> Result<()> {
         let (design, n) = (&*self.design, products.size());
         let n_patterns: usize = self.parts().map(|part| part.1.n_patterns()).sum();
-        for (group, data) in self.parts() {
+        for &(group, ref data, ref bound) in &self.parts {
             let share = data.n_patterns() as f64 / n_patterns as f64;
             let (patterns, step) = sample(data.weights(), share * products.sample as f64);
             let (factors, _) = design.factors(cells, data);
-            let mixture = Mixture::new(&design.engine, design.prior(cells, group));
+            let (prior, first_cell) = (design.prior(cells, group), design.priors[group].start);
+            let mixture = Mixture::new(&design.engine, prior);
+            let root_of = |pattern: u32| data.weights()[pattern as usize].max(step).sqrt();
             products.add(&patterns, |patterns, scores| {
                 if design.is_shifted(data) {
                     for (at, &pattern) in patterns.iter().enumerate() {
-                        let root = data.weights()[pattern as usize].max(step).sqrt();
+                        let root = root_of(pattern);
                         design.count_person(
                             (cells, &factors),
                             (data, group, pattern as usize),
@@ -215,19 +222,28 @@ impl EStep for Data {
                     }
                     return control.check();
                 }
-                let answers: Vec<_> =
-                    patterns.iter().map(|&at| data.answers(at as usize)).collect();
-                let people: Vec<_> = answers.iter().map(Vec::as_slice).collect();
-                mixture.infer(&people, &factors, Want::COUNTS, &mut |at, posterior| {
-                    let Some(posterior) = posterior else { return };
-                    let root = data.weights()[patterns[at] as usize].max(step).sqrt();
-                    let mut add = |cell, count: f64| {
-                        sensitivities.add(cell, root * count, &mut scores[at * n..])
-                    };
-                    for (cell, &count) in design.priors[group].clone().zip(&posterior.cells) {
-                        add(cell, count);
+                let mut add = |at: usize, own: &OwnCounts| {
+                    let (root, score) = (root_of(patterns[at]), &mut scores[at * n..][..n]);
+                    let mut add = |cell, count: f64| sensitivities.add(cell, root * count, score);
+                    own.prior.iter().for_each(|&(cell, count)| add(first_cell + cell, count));
+                    for (answer, classes) in &own.answers {
+                        let item = answer.item as usize;
+                        let tally = &data.tallies(item)[answer.symbol as usize];
+                        design.for_each_count(item, tally, classes, &mut add);
                     }
-                    for answer in people[at] {
+                };
+                let others = bound.each(patterns, (prior, &factors), &mut add);
+                let answers: Vec<_> =
+                    others.iter().map(|&at| data.answers(patterns[at] as usize)).collect();
+                let people: Vec<_> = answers.iter().map(Vec::as_slice).collect();
+                mixture.infer(&people, &factors, Want::COUNTS, &mut |turn, posterior| {
+                    let (Some(posterior), at) = (posterior, others[turn]) else { return };
+                    let (root, score) = (root_of(patterns[at]), &mut scores[at * n..][..n]);
+                    let mut add = |cell, count: f64| sensitivities.add(cell, root * count, score);
+                    (first_cell..)
+                        .zip(&posterior.cells)
+                        .for_each(|(cell, &count)| add(cell, count));
+                    for answer in people[turn] {
                         let item = answer.item as usize;
                         let tally = &data.tallies(item)[answer.symbol as usize];
                         let classes = &posterior.marginals[design.engine.probes().classes(item)];

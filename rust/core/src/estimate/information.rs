@@ -12,6 +12,7 @@ use rayon::prelude::*;
 
 use super::{Objective, Point};
 use crate::Result;
+use crate::numeric::lanes::ARCH;
 use crate::parameters::{Chart, Sensitivities};
 
 /// The most parameters for which a matrix is held.
@@ -20,6 +21,10 @@ pub const MAX_PRODUCTS: usize = 6000;
 /// The sum of the products of scores with themselves, in single precision.
 pub struct Products {
     sums: Mat<f32>,
+    /// Each parameter's place there.
+    places: Vec<usize>,
+    /// The parameters on which few of the first people bore, which come first, and the others.
+    order: Option<(Vec<usize>, Vec<usize>)>,
     /// About how many patterns should stand for all.
     pub(super) sample: usize,
 }
@@ -38,6 +43,16 @@ impl Products {
         self.sums.nrows()
     }
 
+    /// Puts first the parameters on which few of these people's `scores` bear.
+    fn arrange(&mut self, scores: &[f64]) {
+        const RARE: usize = 8;
+        let (n, people) = (self.size(), scores.len() / self.size());
+        let bearing = |at: usize| scores[at..].iter().step_by(n).filter(|&&own| own != 0.0).count();
+        let (sparse, dense): (Vec<_>, Vec<_>) = (0..n).partition(|&at| RARE * bearing(at) < people);
+        sparse.iter().chain(&dense).zip(0..).for_each(|(&at, place)| self.places[at] = place);
+        self.order = Some((sparse, dense));
+    }
+
     /// Adds the scores of some `patterns`, which `write` puts in turn into zeros, a few at a time.
     pub(super) fn add(
         &mut self,
@@ -46,46 +61,98 @@ impl Products {
     ) -> Result<()> {
         const BATCH: usize = 1024;
         const FEW: usize = 32;
-        const STRIP: usize = 96;
         let n = self.size();
-        let mut scores = vec![0.0f32; n * BATCH.min(patterns.len())];
+        let scores_of = |few: &[u32]| {
+            let mut scores = vec![0.0; few.len() * n];
+            write(few, &mut scores).map(|()| scores)
+        };
+        if self.order.is_none() && !patterns.is_empty() {
+            let spread = patterns.iter().copied().step_by(patterns.len().div_ceil(4 * FEW));
+            self.arrange(&scores_of(&spread.collect::<Vec<_>>())?);
+        }
+        let Some((rare, frequent)) = &self.order else { return Ok(()) };
+        // A spare row keeps the chunks from being empty.
+        let width = frequent.len() + 1;
+        let mut dense = vec![0.0f32; width * BATCH.min(patterns.len())];
         for batch in patterns.chunks(BATCH) {
-            batch.par_chunks(FEW).zip(scores.par_chunks_mut(FEW * n)).try_for_each(
-                |(few, out)| {
-                    let mut found = vec![0.0; few.len() * n];
-                    write(few, &mut found)?;
+            let split = |(few, dense): (&[u32], &mut [f32])| -> Result<Vec<_>> {
+                let scores = scores_of(few)?;
+                let of_person = |(scores, dense): (&[f64], &mut [f32])| {
                     // Subnormal products would be slow.
-                    let single = |score: f64| if score.abs() < 1e-9 { 0.0 } else { score as f32 };
-                    out.iter_mut().zip(found).for_each(|(out, score)| *out = single(score));
-                    Ok(())
-                },
-            )?;
-            let scores =
-                MatRef::from_column_major_slice(&scores[..n * batch.len()], n, batch.len());
-            let (mut strips, mut rest) = (Vec::new(), self.sums.as_mut());
-            for first in (0..n).step_by(STRIP) {
-                let strip;
-                (strip, rest) = rest.split_at_col_mut(STRIP.min(n - first));
-                strips.push((first, strip.subrows_mut(first, n - first)));
-            }
-            strips.into_par_iter().with_max_len(1).for_each(|(first, strip)| {
-                let (below, own) = (scores.get(first.., ..), scores.subrows(first, strip.ncols()));
-                matmul(strip, Accum::Add, below, own.transpose(), 1.0, Par::Seq);
-            });
+                    let single =
+                        |&at: &usize| if scores[at].abs() < 1e-9 { 0.0 } else { scores[at] as f32 };
+                    dense.iter_mut().zip(frequent).for_each(|(out, at)| *out = single(at));
+                    (0..)
+                        .zip(rare.iter().map(single))
+                        .filter(|own| own.1 != 0.0)
+                        .collect::<Vec<_>>()
+                };
+                Ok(scores.chunks(n).zip(dense.chunks_mut(width)).map(of_person).collect())
+            };
+            let chunks = batch.par_chunks(FEW).zip(dense.par_chunks_mut(FEW * width));
+            let sparse: Vec<_> =
+                chunks.map(split).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+            let dense =
+                MatRef::from_column_major_slice(&dense[..width * batch.len()], width, batch.len());
+            let (left, right) = self.sums.as_mut().split_at_col_mut(rare.len());
+            add_sparse(left, &sparse, dense.get(..width - 1, ..));
+            add_dense(right.get_mut(rare.len().., ..), dense.get(..width - 1, ..));
         }
         Ok(())
     }
 
     fn get(&self, row: usize, column: usize) -> f64 {
+        let (row, column) = (self.places[row], self.places[column]);
         self.sums[(row.max(column), row.min(column))].into()
     }
+}
+
+/// Adds the products of `scores`, which has a column a person, to the lower triangle of `sums`.
+fn add_dense(mut sums: MatMut<f32>, scores: MatRef<f32>) {
+    const STRIP: usize = 96;
+    let (n, mut strips) = (scores.nrows(), Vec::new());
+    for first in (0..n).step_by(STRIP) {
+        let strip;
+        (strip, sums) = sums.split_at_col_mut(STRIP.min(n - first));
+        strips.push((first, strip.subrows_mut(first, n - first)));
+    }
+    strips.into_par_iter().with_max_len(1).for_each(|(first, strip)| {
+        let (below, own) = (scores.get(first.., ..), scores.subrows(first, strip.ncols()));
+        matmul(strip, Accum::Add, below, own.transpose(), 1.0, Par::Seq);
+    });
+}
+
+/// The same for the first `columns`, from each person's scores that are not zero there, in order.
+fn add_sparse(columns: MatMut<f32>, sparse: &[Vec<(u32, f32)>], dense: MatRef<f32>) {
+    let mut bearing = vec![Vec::new(); columns.ncols()];
+    for (person, own) in sparse.iter().enumerate() {
+        (0..own.len()).for_each(|at| bearing[own[at].0 as usize].push((person, &own[at..])));
+    }
+    let columns: Vec<_> = columns.col_iter_mut().collect();
+    columns.into_par_iter().zip(&bearing).with_min_len(16).for_each(|(column, people)| {
+        let column = column.try_as_col_major_mut().expect("a column is contiguous").as_slice_mut();
+        let (upper, lower) = column.split_at_mut(bearing.len());
+        ARCH.dispatch(
+            #[inline(always)]
+            || {
+                for &(person, scores) in people {
+                    let own = scores[0].1;
+                    scores.iter().for_each(|&(row, other)| upper[row as usize] += own * other);
+                    let others = dense.col(person).try_as_col_major().expect("so is this");
+                    for (sum, other) in lower.iter_mut().zip(others.as_slice()) {
+                        *sum += own * other;
+                    }
+                }
+            },
+        );
+    });
 }
 
 impl Objective<'_> {
     /// Whether products of scores would save more passes than they cost.
     pub(super) fn affords_products(&self) -> bool {
-        /// A step from products does the work of about six without.
-        const PASSES: f64 = 3.0;
+        /// A step from products does the work of about six without, and most serve for several.
+        const PASSES: f64 = 5.0;
         let n = self.space.parameters().len();
         let is_cheap = |(n_patterns, each): (usize, f64)| {
             let (people, n) = (n_patterns.min(enough(n)) as f64, n as f64);
@@ -98,7 +165,8 @@ impl Objective<'_> {
     pub(super) fn products(&self, point: &Point, sample: usize) -> Result<Products> {
         let sensitivities = self.space.sensitivities(&point.values);
         let n = point.values.len();
-        let mut products = Products { sums: Mat::zeros(n, n), sample };
+        let mut products =
+            Products { sums: Mat::zeros(n, n), places: (0..n).collect(), order: None, sample };
         let cells = self.space.cells(&point.values);
         self.data.add_scores(&cells, &sensitivities, &mut products, self.control)?;
         products.add_observed(self.pseudo_counts, &sensitivities);
@@ -112,7 +180,8 @@ impl Products {
         for (cell, count) in counts.iter().enumerate().filter(|(_, count)| **count > 0.0) {
             for &(row, one) in sensitivities.of(cell) {
                 for &(column, other) in sensitivities.of(cell) {
-                    self.sums[(row, column)] += (count * one * other) as f32;
+                    self.sums[(self.places[row], self.places[column])] +=
+                        (count * one * other) as f32;
                 }
             }
         }

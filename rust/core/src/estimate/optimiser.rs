@@ -15,6 +15,8 @@ use crate::{Result, add_scaled, dot};
 const FIRST_EM_STEPS: usize = 10;
 /// Progress is judged over this many quasi-Newton steps.
 const WINDOW: usize = 10;
+/// Or over this many, where products of scores guide them.
+const GUIDED_WINDOW: usize = 4;
 /// Once scoring has fewer nats than this to gain, its guess of the curvature is too rough alone.
 const NEAR: f64 = 1.0;
 /// If L-BFGS then gains this much after all, the guess is out of date and scoring resumes.
@@ -243,7 +245,10 @@ impl Climber<'_> {
     /// is infinite if they stopped for an M-step, and [`NEAR`] if they cannot tell.
     fn score(&mut self) -> Result<f64> {
         const DAMPING: (f64, f64) = (0.03, 1e4);
+        /// Products serve for so many further steps, as long as those gain less than so many nats.
+        const REUSE: (usize, f64) = (3, 100.0);
         let mut damping = self.products.take().map_or(1.0, |last| last.1);
+        let mut uses_left = 0;
         for steps in 0.. {
             let Point { values, counts, .. } = &self.point;
             let chart = Chart::new(self.objective.space, values, counts);
@@ -251,8 +256,13 @@ impl Climber<'_> {
             if !self.has_passes() || (steps > 0 && self.needs_update(&gradient)) {
                 break;
             }
-            self.products = None;
-            let products = self.objective.products(&self.point, enough(self.point.values.len()))?;
+            let old = self.products.take().filter(|_| uses_left > 0);
+            let is_fresh = old.is_none();
+            uses_left = if is_fresh { REUSE.0 } else { uses_left - 1 };
+            let products = match old {
+                Some((products, _)) => products,
+                None => self.objective.products(&self.point, enough(self.point.values.len()))?,
+            };
             let left = loop {
                 let Some(curvature) = products.curvature(&chart, &gradient, damping) else {
                     break NEAR;
@@ -271,8 +281,16 @@ impl Climber<'_> {
                 let there: Vec<_> =
                     clipped.zip(&chart.origin).map(|(step, at)| at + step).collect();
                 let gain = self.attempt(chart.values(&there).0, 0.0)?;
+                if !(0.2 * slope..REUSE.1).contains(&gain) {
+                    uses_left = 0;
+                }
+                if gain < 0.0 && !is_fresh {
+                    damping *= 3.0;
+                    break f64::INFINITY;
+                }
                 // A parabola would gain half the slope.
                 damping *= match gain / slope {
+                    0.75.. => 0.2,
                     0.4.. => 0.4,
                     0.2.. => 1.0,
                     0.0.. => 3.0,
@@ -300,13 +318,14 @@ impl Climber<'_> {
         memory.curvature = self.products.as_ref().and_then(|(products, damping)| {
             products.curvature(&chart, &gradient, damping.min(0.3))
         });
+        let window = if memory.curvature.is_some() { GUIDED_WINDOW } else { WINDOW };
         loop {
             let direction = memory.direction(&gradient);
             let slope = dot(&gradient, &direction);
-            let recent = self.point.objective - reached[reached.len().saturating_sub(WINDOW + 1)];
+            let recent = self.point.objective - reached[reached.len().saturating_sub(window + 1)];
             if slope <= 0.0
                 || slope < 1e-6 * self.tol
-                || (reached.len() > WINDOW && recent.max(slope) < self.tol)
+                || (reached.len() > window && recent.max(slope) < self.tol)
             {
                 return Ok(true);
             }

@@ -24,6 +24,7 @@ impl Gates {
             sizes: vec![2; n],
             probes,
             n_cells: if learning { 2 * n } else { 0 },
+            has_switches: learning && clauses.is_order(),
             ..Graph::default()
         };
         let mut gates = Self { graph, owners: (0..n).collect(), helpers: Vec::new() };

@@ -116,7 +116,7 @@ impl Engine for Listed {
         (8 * self.states.len + 2 * self.cells.len() + 10 * self.probes.n_classes()) as f64 + 300.0
     }
 
-    fn bind(self: Arc<Self>, data: Arc<Responses>) -> Box<dyn Bound> {
+    fn bind(self: Arc<Self>, data: Arc<Responses>, _: usize) -> Box<dyn Bound> {
         if self.is_flat {
             return Box::new(flat::Flat::new(self, &data));
         }

@@ -2,13 +2,15 @@
 //!
 //! This is a junction tree (Lauritzen and Spiegelhalter, 1988) that stores only feasible cells.
 //! [`order`] finds the tree, [`compile`] turns it into a [`circuit`] once, and every question
-//! after that is a pass over the circuit with a person in each lane.
+//! after that is a pass over the circuit with a person in each lane. In a fit, a person with few
+//! answers gets a [`pruned`] circuit instead.
 
 mod circuit;
 mod compile;
 mod given;
 mod order;
 mod pass;
+mod pruned;
 
 use std::sync::Arc;
 
@@ -20,6 +22,7 @@ pub use order::Elimination;
 use super::{Bound, Components, Engine, Graph, Prior, Probes};
 use crate::answers::Responses;
 use crate::numeric::lanes::{ARCH, Lanes, Scratch, Single};
+use crate::structure::sets;
 use circuit::Circuit;
 
 /// A compiled [`Graph`].
@@ -28,6 +31,8 @@ pub struct Tree {
     probes: Probes,
     n_cells: usize,
     circuit: Circuit,
+    /// What each topic needs, if they have switches.
+    needs: Option<pruned::Needs>,
     pub(super) arch: Arch,
 }
 
@@ -43,7 +48,12 @@ impl Tree {
         let circuit =
             (order.cells <= Self::MAX_CELLS).then(|| compile::compile(graph, &probes, order))??;
         let arch = if circuit.n_values() > MAX_WIDE { Arch::Scalar } else { *ARCH };
-        Some(Self { probes, n_cells: graph.n_cells, circuit, arch })
+        let n = probes.count();
+        let with_ancestors = |topic: usize| {
+            sets::of(n, sets::members(&graph.implies[topic]).filter(|&at| at < n).chain([topic]))
+        };
+        let needs = graph.has_switches.then(|| (0..n).map(with_ancestors).collect());
+        Some(Self { probes, n_cells: graph.n_cells, circuit, needs, arch })
     }
 
     /// The exact number of possible states.
@@ -101,8 +111,8 @@ impl Engine for Tree {
         0.5 * self.n_operations() as f64 + 5.0 * self.n_leaves() as f64 + 300.0
     }
 
-    fn bind(self: Arc<Self>, data: Arc<Responses>) -> Box<dyn Bound> {
-        Box::new(pass::Passes::new(self, data))
+    fn bind(self: Arc<Self>, data: Arc<Responses>, components: usize) -> Box<dyn Bound> {
+        Box::new(pass::Passes::new(self, data, components))
     }
 
     fn given(self: Arc<Self>, prior: Prior) -> Box<dyn Components> {

@@ -6,10 +6,11 @@ use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::Tree;
+use super::pruned::{self, Pruned};
 use crate::answers::Responses;
 use crate::engine::inference::Block;
-use crate::engine::{Bound, Counts, Engine, Factors, Prior, Want};
-use crate::numeric::lanes::{Lanes, Scratch, Wide, log_add, raw, raw_mut};
+use crate::engine::{Bound, Counts, Engine, Factors, OwnCounts, Prior, Want};
+use crate::numeric::lanes::{ARCH, Lanes, Scratch, Wide, log_add, raw, raw_mut};
 use crate::runtime::Control;
 
 /// The patterns are cut into at most this many tasks, whatever the number of threads.
@@ -18,13 +19,30 @@ const TASKS: usize = 64;
 pub(super) struct Passes {
     tree: Arc<Tree>,
     data: Arc<Responses>,
+    /// The patterns that go through the whole circuit, and the others.
     patterns: Vec<u32>,
+    pruned: Option<Pruned>,
 }
 
 impl Passes {
-    pub fn new(tree: Arc<Tree>, data: Arc<Responses>) -> Self {
-        Self { patterns: data.weighted_patterns(), tree, data }
+    pub fn new(tree: Arc<Tree>, data: Arc<Responses>, components: usize) -> Self {
+        let (mut patterns, whole) = (data.weighted_patterns(), cost_of_one(&tree, components));
+        let prune = |needs| Pruned::new(needs, &data, &patterns, (components, whole));
+        let pruned = tree.needs.as_ref().map(prune).filter(|own| !own.patterns.is_empty());
+        if let Some(pruned) = &pruned {
+            patterns.retain(|&pattern| pruned.find(pattern).is_none());
+        }
+        Self { tree, data, patterns, pruned }
     }
+
+    fn pruned<'a>(&'a self, prior: Prior<'a>, factors: &'a Factors) -> Option<pruned::Task<'a>> {
+        let (pruned, data) = (self.pruned.as_ref()?, &*self.data);
+        Some(pruned::Task { pruned, data, prior, factors, arch: *ARCH })
+    }
+}
+
+fn cost_of_one(tree: &Tree, components: usize) -> f64 {
+    components as f64 * (0.5 * tree.n_operations() as f64 + 100.0)
 }
 
 struct Task<'a> {
@@ -135,7 +153,8 @@ impl Task<'_> {
 impl Bound for Passes {
     fn pass(&self, prior: Prior, factors: &Factors, control: &Control) -> Counts {
         let offset = |at: usize| prior.values[at].ln() - self.tree.log_normaliser(prior.cells(at));
-        let offsets: Vec<_> = (0..prior.components).map(offset).collect();
+        let needed = if self.patterns.is_empty() { 0 } else { prior.components };
+        let offsets: Vec<_> = (0..needed).map(offset).collect();
         let size = self
             .patterns
             .len()
@@ -152,13 +171,48 @@ impl Bound for Passes {
                 control,
             })
         };
-        let parts: Vec<_> = self.patterns.par_chunks(size.next_multiple_of(8)).map(task).collect();
+        let chunks = self.patterns.par_chunks(size.next_multiple_of(8));
+        let mut parts: Vec<_> = chunks.map(task).collect();
+        if let Some(task) = self.pruned(prior, factors) {
+            let places: Vec<_> = (0..task.pruned.patterns.len()).collect();
+            let chunks = places.par_chunks(places.len().div_ceil(TASKS).max(256));
+            parts.par_extend(chunks.map(|places| task.sum(places, control)));
+        }
         let mut counts = Counts::zeros(prior.values.len(), factors);
         parts.into_iter().for_each(|part| counts.absorb(part));
         counts
     }
 
     fn cost(&self, components: usize) -> f64 {
-        (components * self.patterns.len()) as f64 * (0.5 * self.tree.n_operations() as f64 + 100.0)
+        let pruned = self.pruned.as_ref().map_or(0.0, |pruned| pruned.cost);
+        self.patterns.len() as f64 * cost_of_one(&self.tree, components) + pruned
+    }
+
+    fn each(
+        &self,
+        patterns: &[u32],
+        (prior, factors): (Prior, &Factors),
+        sink: &mut dyn FnMut(usize, &OwnCounts),
+    ) -> Vec<usize> {
+        let mut is_done = vec![false; patterns.len()];
+        if let Some(task) = self.pruned(prior, factors) {
+            let find = |(turn, &pattern): (usize, &u32)| Some((turn, task.pruned.find(pattern)?));
+            let (turns, places): (Vec<_>, Vec<_>) =
+                patterns.iter().enumerate().filter_map(find).unzip();
+            task.each(&places, &mut |at, counts| {
+                is_done[turns[at]] = true;
+                sink(turns[at], counts);
+            });
+        }
+        (0..patterns.len()).filter(|&turn| !is_done[turn]).collect()
+    }
+
+    fn cost_of_each(&self) -> (f64, f64) {
+        /// Writing a person's counts out takes longer than finding them.
+        const WRITING: f64 = 3.0;
+        self.pruned.as_ref().map_or((0.0, 0.0), |pruned| {
+            let n = pruned.patterns.len() as f64;
+            (n / (n + self.patterns.len() as f64), WRITING * pruned.cost / n)
+        })
     }
 }
