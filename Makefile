@@ -49,9 +49,13 @@ lint-python: installed
 test:
 	$(MAKE) --no-print-directory --jobs=2 lint-rust test-rust test-python
 
-# With these flags, everything that the extension was built from is used again.
+# With these flags, the dependencies that were built for the extension are used again.
 test-rust: installed
-	cargo test --quiet --release --workspace
+	cargo test --quiet --release --workspace --doc
+	cargo test --quiet --release --workspace --tests \
+	    --config profile.release.package.learnspace.opt-level=1 \
+	    --config profile.release.package.learnspace.debug-assertions=true \
+	    --config profile.release.package.learnspace.overflow-checks=true
 
 test-python: lint-python
 	$(VENV)/bin/pytest --quiet

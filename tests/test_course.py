@@ -98,12 +98,13 @@ def test_parameters_are_recovered():
     spread = {"item_ease": random.normal(0, 0.8, 60), "skill_start": random.normal(0, 1, 12)}
     truth = with_effects(blank, **spread)
     found, new = blank.fit(truth.simulate(1500, seed=1)).model, truth.simulate(300, 2, states=True)
-    # Holding mastery to its meaning raises the guesses on topics that most people know.
-    for kind, least in (("guess", 0.85), ("slip", 0.95)):
-        assert np.corrcoef(found.item_table()[kind], truth.item_table()[kind])[0, 1] > least
+    for kind in ("guess", "slip"):
+        estimates, true = found.item_table()[kind], truth.item_table()[kind]
+        assert np.corrcoef(estimates, true)[0, 1] > 0.95
+        assert estimates.mean() == pytest.approx(true.mean(), abs=0.03)
     assert np.corrcoef(found.skill_table()["start"], truth.skill_table()["start"])[0, 1] > 0.95
     assert found.log_likelihood(new) > 1.01 * truth.log_likelihood(new)
-    for model, error in ((truth, 0.02), (found, 0.06)):
+    for model, error in ((truth, 0.02), (found, 0.03)):
         assert model.predict(new)["mastery"].mean() == pytest.approx(
             new["mastered"].mean(), abs=error
         )

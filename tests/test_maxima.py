@@ -84,3 +84,19 @@ def test_too_many_states_times_groups_are_refused():
     answers = model.simulate(400, 1).with_columns(room=pl.int_range(400))
     with pytest.raises(ls.TooLargeError, match="400 groups"):
         model.fit(ls.Responses(answers, group="room"))
+
+
+def test_few_answers_a_person_give_the_same_fit_on_any_threads_and_sound_errors():
+    random = np.random.default_rng(0)
+    links = [(int(random.integers(max(k - 9, 0), k)), k) for k in [*range(1, 70)] * 2]
+    truth = ls.Blim(ls.Structure.from_prerequisites(links), prior=ls.SimpleLearning(0.95, 3))
+    log = ls.design_study(truth, 1500, select="random", stop=ls.stop.Questions(6), seed=1).log
+    options = {"starts": 1, "fixed": ["learn_logit", "level"], "tied": ["slip", "guess"]}
+    fit = truth.fit(log, **options, threads=3)
+    assert np.array_equal(fit.model.values, truth.fit(log, **options, threads=1).model.values)
+    assert [fit.model.slip[0], fit.model.guess[0]] == pytest.approx([0.1, 0.1], abs=0.02)
+    observed, products = (
+        fit.standard_errors(information=kind)["se"].drop_nulls().unique(maintain_order=True)
+        for kind in ("observed", "products")
+    )
+    assert products.to_list() == pytest.approx(observed.to_list(), rel=0.15)

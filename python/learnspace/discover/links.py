@@ -140,7 +140,8 @@ def _refits(
         )
     n_cheap = n_cheap_fits(model, responses, max(levels, 1))
     if levels and n_cheap < len(links):
-        model = model if is_fitted else quick_fit(model, responses, threads).model
+        if not is_fitted:
+            model = model.fit(responses, starts=1, tol=1, threads=threads, progress=False).model
         gains = local_gains(model, responses, links, table["z"].to_numpy(), refits, threads)
         return [(gain, _ratio_bound(gain)) for gain in gains]
     if doubted := links[: refits or n_cheap]:

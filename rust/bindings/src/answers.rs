@@ -142,31 +142,3 @@ impl Checksum {
         self.0.digest()
     }
 }
-
-#[pyclass(module = "learnspace._core")]
-pub struct Pile(core::Pile);
-
-#[pymethods]
-impl Pile {
-    #[new]
-    fn new(py: Python<'_>, items: Vec<String>, categories: Vec<usize>, run: Run) -> PyResult<Self> {
-        run.job(py, |_| Ok(Self(core::Pile::new(Names::new(items)?, categories))))
-    }
-
-    fn add(
-        &mut self,
-        py: Python<'_>,
-        columns: Vec<PyReadonlyArray1<i8>>,
-        weights: Option<PyReadonlyArray1<f64>>,
-        run: Run,
-    ) -> PyResult<()> {
-        let columns =
-            columns.iter().map(|column| column.as_slice()).collect::<Result<Vec<_>, _>>()?;
-        let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
-        run.job(py, |_| self.0.add(&columns, weights))
-    }
-
-    fn responses(&self, py: Python<'_>, run: Run) -> PyResult<Responses> {
-        run.job(py, |_| Ok(Responses(Arc::new(self.0.responses()))))
-    }
-}

@@ -30,7 +30,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<model::Model>()?;
     module.add_class::<model::Saved>()?;
     module.add_class::<answers::Checksum>()?;
-    module.add_class::<answers::Pile>()?;
     module.add_class::<answers::Responses>()?;
     module.add_class::<parameters::Parameters>()?;
     module.add_class::<structure::LearningPaths>()?;

@@ -37,49 +37,10 @@ impl Distinct {
 }
 
 /// A chunk's rows in bucket order.
-pub(super) struct Sorted {
-    first_row: usize,
+struct Sorted {
     hashes: Vec<u64>,
     rows: Vec<u16>,
     starts: Vec<usize>,
-}
-
-impl Sorted {
-    /// All the `rows`, in `1 << bucket_bits` buckets.
-    pub fn chunks(rows: &Rows, bucket_bits: u32) -> Vec<Self> {
-        let bucket_of = |hash: u64| (hash >> (64 - bucket_bits)) as usize;
-        let sort = |first_row: usize| {
-            let range = first_row..rows.len().min(first_row + CHUNK);
-            let hashes: Vec<u64> = match rows.single_words() {
-                Some(words) => words[range].iter().copied().map(scramble).collect(),
-                None => range.map(|row| xxh3_64(bytemuck::cast_slice(rows.get(row)))).collect(),
-            };
-            let mut sizes = vec![0; 1 << bucket_bits];
-            hashes.iter().for_each(|&hash| sizes[bucket_of(hash)] += 1);
-            let (starts, n) = (crate::starts(sizes), hashes.len());
-            let mut next = starts.clone();
-            let mut sorted = Self { first_row, hashes: vec![0; n], rows: vec![0; n], starts };
-            for (row, &hash) in hashes.iter().enumerate() {
-                let at = &mut next[bucket_of(hash)];
-                (sorted.hashes[*at], sorted.rows[*at]) = (hash, row as u16);
-                *at += 1;
-            }
-            sorted
-        };
-        (0..rows.len()).into_par_iter().step_by(CHUNK).map(sort).collect()
-    }
-
-    /// The hash and the number of each row in a bucket.
-    pub fn bucket(&self, bucket: usize) -> impl ExactSizeIterator<Item = (u64, usize)> {
-        let span = self.starts[bucket]..self.starts[bucket + 1];
-        let rows = self.rows[span.clone()].iter().map(|&row| self.first_row + usize::from(row));
-        self.hashes[span].iter().copied().zip(rows)
-    }
-}
-
-/// A bucket's rows share their top bits, which its table would use as a filter.
-pub(super) fn key(hash: u64) -> u64 {
-    hash.rotate_left(32)
 }
 
 /// One to one, so that for rows of one word equal hashes mean equal rows.
@@ -91,16 +52,42 @@ fn scramble(word: u64) -> u64 {
 pub(super) fn find(rows: &Rows, weights: Option<&[f64]>) -> Distinct {
     let n = rows.len();
     let bucket_bits = (n / ROWS_PER_BUCKET).clamp(2, 1024).ilog2();
-    let (chunks, single) = (Sorted::chunks(rows, bucket_bits), rows.single_words());
+    let bucket_of = |hash: u64| (hash >> (64 - bucket_bits)) as usize;
+    let single = rows.single_words();
+
+    let sort = |chunk: usize| {
+        let range = chunk * CHUNK..n.min((chunk + 1) * CHUNK);
+        let hashes: Vec<u64> = match single {
+            Some(words) => words[range].iter().copied().map(scramble).collect(),
+            None => range.map(|row| xxh3_64(bytemuck::cast_slice(rows.get(row)))).collect(),
+        };
+        let mut sizes = vec![0; 1 << bucket_bits];
+        hashes.iter().for_each(|&hash| sizes[bucket_of(hash)] += 1);
+        let starts = crate::starts(sizes);
+        let mut next = starts.clone();
+        let mut sorted =
+            Sorted { hashes: vec![0; hashes.len()], rows: vec![0; hashes.len()], starts };
+        for (row, &hash) in hashes.iter().enumerate() {
+            let at = &mut next[bucket_of(hash)];
+            (sorted.hashes[*at], sorted.rows[*at]) = (hash, row as u16);
+            *at += 1;
+        }
+        sorted
+    };
+    let chunks: Vec<Sorted> = (0..n.div_ceil(CHUNK)).into_par_iter().map(sort).collect();
 
     // Each bucket's own `Distinct`, and where each chunk's rows begin among its ids.
     let reduce = |table: &mut hashbrown::HashTable<(u64, u32)>, bucket: usize| {
         table.clear();
-        let starts = crate::starts(chunks.iter().map(|chunk| chunk.bucket(bucket).len()));
+        let span = |chunk: &Sorted| chunk.starts[bucket]..chunk.starts[bucket + 1];
+        let starts = crate::starts(chunks.iter().map(|chunk| span(chunk).len()));
         let ids = Vec::with_capacity(starts[chunks.len()]);
         let mut found = Distinct { firsts: Vec::new(), weights: Vec::new(), ids };
-        for chunk in &chunks {
-            for (hash, row) in chunk.bucket(bucket) {
+        // The bucket's rows share their top bits, which the table would use as a filter.
+        let key = |hash: u64| hash.rotate_left(32);
+        for (index, chunk) in chunks.iter().enumerate() {
+            for (&hash, &row) in chunk.hashes[span(chunk)].iter().zip(&chunk.rows[span(chunk)]) {
+                let row = index * CHUNK + usize::from(row);
                 let same = |&(other, id): &(u64, u32)| {
                     other == hash
                         && (single.is_some()

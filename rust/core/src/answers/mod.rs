@@ -8,7 +8,6 @@ mod covariates;
 mod distinct;
 mod fingerprint;
 mod long;
-mod pile;
 mod rows;
 pub mod sequences;
 #[cfg(test)]
@@ -18,7 +17,6 @@ use rayon::prelude::*;
 
 use covariates::Covariates;
 pub use long::Log;
-pub use pile::Pile;
 pub use rows::Answer;
 use rows::Rows;
 
@@ -76,28 +74,6 @@ fn check_shape(
     Ok(())
 }
 
-fn packed(
-    items: &Names,
-    categories: &[usize],
-    columns: &[&[i8]],
-    weights: Option<&[f64]>,
-) -> Result<Rows> {
-    let n_people = columns.first().map_or(0, |column| column.len());
-    check_shape(items, categories, n_people, weights)?;
-    if items.is_empty()
-        || columns.len() != items.len()
-        || columns.iter().any(|c| c.len() != n_people)
-    {
-        fail!(Data, "expected a column for each of at least one item, all of one length");
-    }
-    Rows::pack(columns, categories).map_err(|(item, row)| {
-        crate::Error::Data(format!(
-            "column {:?}, row {row}: {} is not one of its {} categories",
-            items[item], columns[item][row], categories[item]
-        ))
-    })
-}
-
 impl Responses {
     /// From a column for each item, which holds a category or, for no answer, -1.
     pub fn from_columns(
@@ -106,7 +82,20 @@ impl Responses {
         columns: &[&[i8]],
         weights: Option<&[f64]>,
     ) -> Result<Self> {
-        let rows = packed(&items, categories, columns, weights)?;
+        let n_people = columns.first().map_or(0, |column| column.len());
+        check_shape(&items, categories, n_people, weights)?;
+        if items.is_empty()
+            || columns.len() != items.len()
+            || columns.iter().any(|c| c.len() != n_people)
+        {
+            fail!(Data, "expected a column for each of at least one item, all of one length");
+        }
+        let rows = Rows::pack(columns, categories).map_err(|(item, row)| {
+            crate::Error::Data(format!(
+                "column {:?}, row {row}: {} is not one of its {} categories",
+                items[item], columns[item][row], categories[item]
+            ))
+        })?;
         Ok(Self::reduce(
             items,
             categories.iter().map(|&n| single_tallies(n)).collect(),

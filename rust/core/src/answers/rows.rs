@@ -50,15 +50,9 @@ impl Rows {
         (bits, (categories.len() * bits).div_ceil(64))
     }
 
-    /// Rows that [`Self::pack`] made.
-    pub fn of_words(words: Vec<u64>, categories: &[usize]) -> Self {
-        let (bits, width) = Self::packing(categories);
-        Self { words, layout: Layout::Packed { shift: bits.ilog2(), width } }
-    }
-
     /// Packs columns of categories. Fails with the item and row of one that is out of range.
     pub fn pack(columns: &[&[i8]], categories: &[usize]) -> Result<Self, (usize, usize)> {
-        let width = Self::packing(categories).1;
+        let (bits, width) = Self::packing(categories);
         let mut words = vec![0; columns[0].len() * width];
         let pack = |(chunk, words)| {
             ARCH.dispatch(
@@ -68,7 +62,7 @@ impl Rows {
         };
         match words.par_chunks_mut(CHUNK * width).enumerate().find_map_first(pack) {
             Some(place) => Err(place),
-            None => Ok(Self::of_words(words, categories)),
+            None => Ok(Self { words, layout: Layout::Packed { shift: bits.ilog2(), width } }),
         }
     }
 

@@ -80,18 +80,6 @@ fn merged_batches_equal_the_whole() {
     };
     let merged = Responses::merge(&[&batch(0..7, 2), &batch(7..7, 2), &batch(7..500, 2)]).unwrap();
     assert_eq!(table(&merged), table(&batch(0..500, 2)));
-    for categories in [2, 100] {
-        let wide = |rows: std::ops::Range<usize>| -> Vec<_> {
-            (0..9).map(|item| &columns[item % 3][rows.clone()]).collect()
-        };
-        let (mut pile, weights) = (Pile::new(names(9), vec![categories; 9]), [2.0; 500]);
-        for rows in [0..7, 7..7, 7..500] {
-            pile.add(&wide(rows.clone()), Some(&weights[rows])).unwrap();
-        }
-        let whole =
-            Responses::from_columns(names(9), &[categories; 9], &wide(0..500), Some(&weights));
-        assert_eq!(table(&pile.responses()), table(&whole.unwrap()));
-    }
     assert!(merged.people().is_empty());
     assert!(Responses::merge(&[&batch(0..7, 2), &batch(7..9, 3)]).is_err());
     assert!(Responses::merge(&[]).is_err());

@@ -25,13 +25,13 @@ impl Normal {
         let (n, n_points) = (self.0.len(), self.n_points());
         // For each trait, what is left of it given the earlier ones, in standard units.
         let mut residuals = vec![(0.0, 0.0); n];
-        (0..n_points).map(move |point| {
-            let (mut stride, mut pair, mut log, mut d_log) = (n_points, 2 * n, 0.0, 0.0);
+        let mut places = vec![0; n];
+        (0..n_points).map(move |_| {
+            let (mut pair, mut log, mut d_log) = (2 * n, 0.0, 0.0);
             for (at, grid) in self.0.iter().enumerate() {
-                stride /= grid.len();
-                let sd = own[2 * at + 1];
-                let mut left = (grid[point / stride % grid.len()] - own[2 * at]) / sd;
-                let mut d_left = -(unit(2 * at) + left * unit(2 * at + 1)) / sd;
+                let per_sd = own[2 * at + 1].recip();
+                let mut left = (grid[places[at]] - own[2 * at]) * per_sd;
+                let mut d_left = -(unit(2 * at) + left * unit(2 * at + 1)) * per_sd;
                 for &(earlier, d_earlier) in &residuals[..at] {
                     let (r, d_r) = (own[pair], unit(pair));
                     let room = (1.0 - r * r).sqrt();
@@ -41,6 +41,12 @@ impl Normal {
                 }
                 residuals[at] = (left, d_left);
                 (log, d_log) = (log - left * left / 2.0, d_log - left * d_left);
+            }
+            for (place, grid) in places.iter_mut().zip(&*self.0).rev() {
+                *place = if *place + 1 == grid.len() { 0 } else { *place + 1 };
+                if *place > 0 {
+                    break;
+                }
             }
             (log, d_log)
         })

@@ -29,7 +29,7 @@ pub(crate) struct Anchor {
     pub weight: f32,
 }
 
-pub(crate) const ANCHOR: Anchor = Anchor { guess: 0.25, success: 0.99, weight: 0.05 };
+pub(crate) const ANCHOR: Anchor = Anchor { guess: 0.2, success: 0.95, weight: 0.025 };
 
 /// How a switch was brought up to date.
 #[derive(Debug, Clone, Copy)]

@@ -49,8 +49,12 @@ impl Tree {
             (order.cells <= Self::MAX_CELLS).then(|| compile::compile(graph, &probes, order))??;
         let arch = if circuit.n_values() > MAX_WIDE { Arch::Scalar } else { *ARCH };
         let n = probes.count();
+        let topics = sets::of(n, 0..n);
         let with_ancestors = |topic: usize| {
-            sets::of(n, sets::members(&graph.implies[topic]).filter(|&at| at < n).chain([topic]))
+            let words = graph.implies[topic].iter().zip(&topics);
+            let mut needs: Vec<_> = words.map(|(implied, topics)| implied & topics).collect();
+            sets::insert(&mut needs, topic);
+            needs
         };
         let needs = graph.has_switches.then(|| (0..n).map(with_ancestors).collect());
         Some(Self { probes, n_cells: graph.n_cells, circuit, needs, arch })
