@@ -4,7 +4,7 @@ VENV := .venv
 export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 # Cargo would look for a job server that make does not hand to it.
-unexport MAKEFLAGS
+unexport MAKEFLAGS MFLAGS
 
 .PHONY: build installed demo test test-rust test-python lint lint-rust lint-python format bench docs check-install
 

@@ -56,10 +56,14 @@ def peer_pass():
 
 
 def numpy_pass(name):
-    """An E-step as two matrix products and an exponential, in chunks, scaled from a sample."""
     structure, frame = workload(name)
-    patterns, counts = patterns_of(frame)
-    states, sample = structure.states().astype(float), 40_000_000 // structure.n_states
+    return numpy_step(structure, *patterns_of(frame))
+
+
+def numpy_step(structure, patterns, counts):
+    """An E-step as two matrix products and an exponential, in chunks, scaled from a sample."""
+    states = structure.states().astype(float)
+    sample = min(40_000_000 // len(states), len(patterns))
     right = np.where(states > 0, 0.9, 0.1)
     slopes, offsets = np.log(right / (1 - right)).T.copy(), np.log(1 - right).sum(axis=1)
 

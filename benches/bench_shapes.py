@@ -9,6 +9,7 @@ from functools import partial
 
 import baselines
 import numpy as np
+from bench_listed import numpy_step
 from harness import Row, measured, timed
 
 import learnspace as ls
@@ -38,6 +39,18 @@ def shapes(random):
     yield "noisy", unstructured(2000, 40), 20_000, 0.4, 0
     yield "few people, 100,000 states", unstructured(100_000, 30), 200, 0.1, 0
     yield "many people, 10 states", unstructured(10, 30), 2_000_000, 0.1, 0
+
+
+def passes(random):
+    """One more EM update, against an E-step in numpy at its best size of chunk."""
+    structures = {name: structure for name, structure, *_ in shapes(random)}
+    for name, n in (("chain of 200", 8000), ("2,000 unstructured states", 20_000)):
+        model = ls.Blim(structures[name])
+        frame = model.simulate(n, seed=77)
+        fit = partial(model.fit, ls.Responses(frame), accelerate=False, tol=0)
+        few, many = (timed(partial(fit, max_iter=steps), 3)[0] for steps in (1, 41))
+        theirs = numpy_step(structures[name], frame.to_numpy().astype(float), np.ones(n))[0]
+        yield Row(f"EM pass, {name}", (many - few) / 40, "numpy", theirs, 30)
 
 
 def run():
@@ -70,6 +83,8 @@ def run():
             memory,
             note=f"score {score * 1e3:,.0f} ms; 10 EM updates {fit * 1e3:,.0f} ms",
         )
+
+    yield from passes(random)
 
     def importing(modules):
         # An installed package has its bytecode cached.

@@ -3,6 +3,7 @@
 import statistics
 
 import numpy as np
+import polars as pl
 import pyagrum as gum
 from harness import Row, alone, measured, step_time, timed
 from workloads import REFERENCE, marble
@@ -74,9 +75,21 @@ def fit(log, held_out):
         seconds,
         memory,
         fitted.log_likelihood(held_out) / truth().log_likelihood(held_out) - 1,
-        f"{fit.n_iter} passes; predictive {further[0]:.0f} s, standard errors {further[1]:.0f} s",
+        f"{fit.n_iter} passes; predictive {further[0]:.1f} s, standard errors {further[1]:.0f} s",
         fitted,
     )
+
+
+def junyi():
+    """Real answers on the platform's own map."""
+    folder = REFERENCE / "logs" / "junyi"
+    log, links = pl.read_parquet(folder / "log.parquet"), pl.read_csv(folder / "prerequisites.csv")
+    items = sorted({name for own in (log["item"], *links) for name in own.cast(pl.String)})
+    model = ls.Blim(ls.Structure.from_prerequisites(links, items))
+    answers = log.filter(split="train").select("person", "item", "correct")
+    seconds, fit, memory = measured(lambda: model.fit(ls.Responses.from_long(answers)))
+    note = f"{fit.n_iter} passes; log-likelihood {fit.log_likelihood:,.1f}"
+    return Row("Default fit, junyi", seconds, memory=memory, note=note)
 
 
 def all_links():
@@ -133,6 +146,7 @@ def run():
     )
     levels = ls.Blim(marble(), prior=ls.SimpleLearning(LEARN, levels=7))
     yield Row("Record and pick, 7 levels", step_time(levels))
+    yield alone(junyi)
     yield alone(all_links)
     seconds, cost = timed(lambda: ls.Blim(marble(hard=False), prior=ls.SimpleLearning()).cost)
     yield Row("Refuse all links under SimpleLearning", seconds, note=f"{cost.size:.1e} cells")

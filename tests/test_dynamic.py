@@ -81,8 +81,11 @@ def test_the_chain_matches_the_unrolled_network(make):
     if make is graded:
         # A curve's M-step is not exact, and depends on how many tables share the curve.
         static = model.unroll(3)
-        best = make().unroll(3).fit(flat, starts=1).log_likelihood
-        assert make().fit(log, starts=1).log_likelihood == pytest.approx(best, abs=1e-3)
+        best = make().fit(log, starts=1)
+        unrolled = best.model.unroll(3)
+        stays = unrolled.fit(flat, accelerate=False, tol=1e-4)
+        assert stays.log_likelihood == pytest.approx(best.log_likelihood, abs=1e-3)
+        assert unrolled.fit(flat, starts=1).log_likelihood > best.log_likelihood - 1e-3
     np.testing.assert_allclose(model.values, static.values, atol=1e-8)
     assert model.log_likelihood(log) == pytest.approx(static.log_likelihood(flat))
     shuffled = log.sample(fraction=1, shuffle=True, seed=1)

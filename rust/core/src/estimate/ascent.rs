@@ -104,8 +104,16 @@ impl Objective<'_> {
         if !limits.accelerate || limits.max_iter <= FEW_STEPS {
             return self.climb(start, limits);
         }
-        let start = unstuck(self.space, start);
-        let best = self.climb(start, limits)?;
+        let freed = unstuck(self.space, start.clone());
+        let is_moved = freed != start;
+        let mut best = self.climb(freed, limits)?;
+        // A maximum can lie on a plateau too, and a refit must not lose it.
+        if is_moved {
+            let unmoved = self.climb(start, Limits { max_iter: 0, ..limits })?.point;
+            if unmoved.objective > best.point.objective + limits.tol {
+                best = self.climb(unmoved.values, limits)?;
+            }
+        }
         let size = self.data.cost_of_scores().map_or(0, |cost| cost.0) * best.point.values.len();
         if !(thorough && best.converged) || self.data.cost() > DEAR.0 || size as f64 > DEAR.1 {
             return Ok(best);
