@@ -67,16 +67,9 @@ pub fn group_scores(model: &Model, parts: &[Part], control: &Control) -> Result<
                 |at, answers, found| {
                     let weight = data.weights()[patterns[at] as usize];
                     slopes.fill(0.0);
-                    let mut add =
-                        |cell, count| directions.sensitivities.add(cell, count, &mut slopes);
-                    design.priors[*group].clone().zip(&found.cells).for_each(|(at, &n)| add(at, n));
-                    for answer in answers {
-                        let item = answer.item as usize;
-                        let tally = &data.tallies(item)[answer.symbol as usize];
-                        let classes = &found.marginals[probes.classes(item)];
-                        design.for_each_count(item, tally, classes, &mut add);
-                        answered[item] += weight;
-                    }
+                    let add = |cell, count| directions.sensitivities.add(cell, count, &mut slopes);
+                    design.count_posterior(part, answers, found, add);
+                    answers.iter().for_each(|answer| answered[answer.item as usize] += weight);
                     add_scaled(in_class, weight, &found.marginals);
                     let first = scores.len();
                     scores.extend(directions.along(&slopes).map(|score| weight.sqrt() * score));

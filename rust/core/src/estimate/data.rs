@@ -8,7 +8,7 @@ use rand_distr::Binomial;
 
 use super::{EStep, Products, Setup};
 use crate::answers::Responses;
-use crate::engine::{Bound, Impossible, Inference, Mixture, OwnCounts, Want, expect};
+use crate::engine::{Bound, Impossible, Inference, Mixture, Want, expect};
 use crate::model::{Design, Model, Spec, impossible};
 use crate::parameters::Sensitivities;
 use crate::runtime::{Control, Random};
@@ -208,48 +208,38 @@ impl EStep for Data {
             let (factors, _) = design.factors(cells, data);
             let (prior, first_cell) = (design.prior(cells, group), design.priors[group].start);
             let mixture = Mixture::new(&design.engine, prior);
-            let root_of = |pattern: u32| data.weights()[pattern as usize].max(step).sqrt();
             products.add(&patterns, |patterns, scores| {
+                let roots: Vec<_> = patterns
+                    .iter()
+                    .map(|&at| data.weights()[at as usize].max(step).sqrt())
+                    .collect();
+                let mut add = |at: usize, cell: usize, count: f64| {
+                    sensitivities.add(cell, roots[at] * count, &mut scores[at * n..]);
+                };
                 if design.is_shifted(data) {
                     for (at, &pattern) in patterns.iter().enumerate() {
-                        let root = root_of(pattern);
-                        design.count_person(
-                            (cells, &factors),
-                            (data, group, pattern as usize),
-                            |cell, count| {
-                                sensitivities.add(cell, root * count, &mut scores[at * n..])
-                            },
-                        );
+                        let person = (&**data, group, pattern as usize);
+                        design.count_person((cells, &factors), person, |cell, count| {
+                            add(at, cell, count)
+                        });
                     }
                     return control.check();
                 }
-                let mut add = |at: usize, own: &OwnCounts| {
-                    let (root, score) = (root_of(patterns[at]), &mut scores[at * n..][..n]);
-                    let mut add = |cell, count: f64| sensitivities.add(cell, root * count, score);
-                    own.prior.iter().for_each(|&(cell, count)| add(first_cell + cell, count));
+                let others = bound.each(patterns, (prior, &factors), &mut |at, own| {
+                    own.prior.iter().for_each(|&(cell, count)| add(at, first_cell + cell, count));
                     for (answer, classes) in &own.answers {
-                        let item = answer.item as usize;
-                        let tally = &data.tallies(item)[answer.symbol as usize];
-                        design.for_each_count(item, tally, classes, &mut add);
+                        design.for_each_count(data, *answer, classes, |cell, count| {
+                            add(at, cell, count)
+                        });
                     }
-                };
-                let others = bound.each(patterns, (prior, &factors), &mut add);
+                });
                 let answers: Vec<_> =
                     others.iter().map(|&at| data.answers(patterns[at] as usize)).collect();
                 let people: Vec<_> = answers.iter().map(Vec::as_slice).collect();
                 mixture.infer(&people, &factors, Want::COUNTS, &mut |turn, posterior| {
-                    let (Some(posterior), at) = (posterior, others[turn]) else { return };
-                    let (root, score) = (root_of(patterns[at]), &mut scores[at * n..][..n]);
-                    let mut add = |cell, count: f64| sensitivities.add(cell, root * count, score);
-                    (first_cell..)
-                        .zip(&posterior.cells)
-                        .for_each(|(cell, &count)| add(cell, count));
-                    for answer in people[turn] {
-                        let item = answer.item as usize;
-                        let tally = &data.tallies(item)[answer.symbol as usize];
-                        let classes = &posterior.marginals[design.engine.probes().classes(item)];
-                        design.for_each_count(item, tally, classes, &mut add);
-                    }
+                    let Some(posterior) = posterior else { return };
+                    let add = |cell, count| add(others[turn], cell, count);
+                    design.count_posterior((data, group), people[turn], posterior, add);
                 });
                 control.check()
             })?;

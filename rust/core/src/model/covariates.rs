@@ -267,19 +267,7 @@ impl Design {
                 *count += (multiple * usual[level] - own[level]).max(0.0);
             }
         }
-        for (cell, &count) in self.priors[group].clone().zip(&posterior.cells) {
-            visit(cell, count);
-        }
-        for answer in &answers {
-            let item = answer.item as usize;
-            let classes = &posterior.marginals[self.engine.probes().classes(item)];
-            self.for_each_count(
-                item,
-                &data.tallies(item)[answer.symbol as usize],
-                classes,
-                &mut visit,
-            );
-        }
+        self.count_posterior((data, group), &answers, &posterior, visit);
         Some(posterior.log_evidence)
     }
 

@@ -33,7 +33,7 @@ pub use state::State;
 pub use traits::Demand;
 
 use crate::answers::{Answer, Responses};
-use crate::engine::{Engine, Factors, Mixture, Prior};
+use crate::engine::{Engine, Factors, Mixture, Posterior, Prior};
 use crate::parameters::Space;
 use crate::{Names, Result, error::fail};
 
@@ -264,25 +264,41 @@ impl Design {
     ) -> f64 {
         crate::add_scaled(&mut cells[self.priors[group].clone()], 1.0, &counts.prior);
         let mut log_likelihood = counts.log_likelihood;
-        for ((answer, tally), constant) in Self::symbols(data).zip(constants) {
+        for ((answer, _), constant) in Self::symbols(data).zip(constants) {
             let people = &counts.factors[factors.row(answer)];
-            self.for_each_count(answer.item as usize, tally, people, |at, n| cells[at] += n);
+            self.for_each_count(data, answer, people, |at, n| cells[at] += n);
             log_likelihood += constant * people.iter().sum::<f64>();
         }
         log_likelihood
     }
 
-    /// Hands `visit` the cells of `item` with their counts, when so many `people` in each of its
-    /// classes gave a tally of answers.
+    /// Hands `visit` the cells and the counts of one person of a group, from their `posterior`.
+    pub(crate) fn count_posterior(
+        &self,
+        (data, group): (&Responses, usize),
+        answers: &[Answer],
+        posterior: &Posterior,
+        mut visit: impl FnMut(usize, f64),
+    ) {
+        self.priors[group].clone().zip(&posterior.cells).for_each(|(at, &count)| visit(at, count));
+        for &answer in answers {
+            let classes = &posterior.marginals[self.engine.probes().classes(answer.item as usize)];
+            self.for_each_count(data, answer, classes, &mut visit);
+        }
+    }
+
+    /// Hands `visit` the cells of an item with their counts, when so many `people` in each of its
+    /// classes gave an `answer`.
     #[inline]
     pub(crate) fn for_each_count(
         &self,
-        item: usize,
-        tally: &[u32],
+        data: &Responses,
+        answer: Answer,
         people: &[f64],
         mut visit: impl FnMut(usize, f64),
     ) {
-        let Item { table, categories, .. } = self.items[item];
+        let Item { table, categories, .. } = self.items[answer.item as usize];
+        let tally = &data.tallies(answer.item as usize)[answer.symbol as usize];
         for (category, &times) in tally.iter().enumerate().filter(|(_, times)| **times > 0) {
             for (class, people) in people.iter().enumerate() {
                 visit(table + class * categories + category, people * f64::from(times));
