@@ -155,8 +155,7 @@ impl EStep for Data {
     fn cost(&self) -> f64 {
         let Design { engine, components, .. } = &*self.design;
         let cost = |(_, data, bound): &(usize, Arc<Responses>, Box<dyn Bound>)| {
-            // Making each person's prior takes about twice as long as their counts.
-            let alone = 3.0 * (data.n_patterns() * components) as f64 * engine.cost();
+            let alone = (data.n_patterns() * components) as f64 * engine.cost();
             if self.design.is_shifted(data) { alone } else { bound.cost(*components) }
         };
         self.parts.iter().map(cost).sum()
