@@ -70,6 +70,8 @@ def n_cheap_fits(model: StaticModel, responses: Responses, levels: int = 1) -> i
     return min(int(REFIT_BUDGET / (size * max(responses.n_patterns, 2000) * levels)), MAX_REFITS)
 
 
-def quick_fit(model: StaticModel, responses: Responses, threads: int | None) -> Fit[Any]:
-    """One start, to the precision that a comparison needs."""
-    return model.fit(responses, starts=1, tol=0.01, threads=threads, progress=False)
+def quick_fit(
+    model: StaticModel, responses: Responses, threads: int | None, tol: float = 0.01
+) -> Fit[Any]:
+    """One start, by default to the precision that a comparison needs."""
+    return model.fit(responses, starts=1, tol=tol, threads=threads, progress=False)

@@ -141,7 +141,7 @@ def _refits(
     n_cheap = n_cheap_fits(model, responses, max(levels, 1))
     if levels and n_cheap < len(links):
         if not is_fitted:
-            model = model.fit(responses, starts=1, tol=1, threads=threads, progress=False).model
+            model = quick_fit(model, responses, threads, tol=1).model
         gains = local_gains(model, responses, links, table["z"].to_numpy(), refits, threads)
         return [(gain, _ratio_bound(gain)) for gain in gains]
     if doubted := links[: refits or n_cheap]:

@@ -6,7 +6,7 @@
 //! own, whose size goes by their answers, and the overall levels take the lanes.
 //!
 //! The complete data are here the switches that a program consults, and not the whole state. The
-//! counts differ from the tree's, but give the same gradient and a longer EM step.
+//! counts differ from the tree's, but give the same gradient.
 
 mod compile;
 #[cfg(test)]
