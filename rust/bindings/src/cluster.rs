@@ -85,7 +85,7 @@ fn expect_at<'py>(
 
 #[pyfunction]
 fn extent_of(py: Python<'_>, data: &Data) -> PyResult<Extent> {
-    job(py, |_| Ok((data.0.cost(), data.0.n_people(), data.0.answered())))
+    job(py, |_| Ok((data.0.size(), data.0.n_people(), data.0.answered())))
 }
 
 /// Each group's position and its patterns, on the model's items.

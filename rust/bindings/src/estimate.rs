@@ -30,6 +30,39 @@ impl Data {
         run.job(py, |_| Ok(Self(Arc::new(core::Data::new(model.0.design(), parts)?))))
     }
 
+    /// Those who answered any of the `items`, under a model with the same groups.
+    fn rebound(
+        &self,
+        py: Python<'_>,
+        model: &Model,
+        items: Vec<String>,
+        run: Run,
+    ) -> PyResult<Self> {
+        run.job(py, |_| Ok(Self(Arc::new(self.0.rebound(model.0.design(), &items)?))))
+    }
+
+    /// A problem with further counts: those that the `usual` model expects of so many `answers` and
+    /// `learners`.
+    fn anchored(
+        &self,
+        py: Python<'_>,
+        model: &Model,
+        constraints: &str,
+        usual: &Model,
+        answers: f64,
+        learners: f64,
+    ) -> PyResult<Problem> {
+        let (model, constraints): (_, Constraints) = (model.0.clone(), parse(constraints)?);
+        job(py, |_| {
+            let idle = model.idle(&self.0.answered(), &self.0.absent())?;
+            let mut pseudo_counts = usual.0.expected_counts(answers, learners);
+            pseudo_counts.resize(model.cells().len(), 0.0);
+            let setup = core::Setup { pseudo_counts: &pseudo_counts, ..model.setup(&idle) };
+            let problem = core::Problem::new(setup, self.0.clone(), &constraints, 0.0)?;
+            Ok(Problem(problem, Box::new(move || model.pooling())))
+        })
+    }
+
     /// One pass under `model`, which must have the design that the data were bound to.
     fn expect<'py>(
         &self,

@@ -65,8 +65,9 @@ impl Evidence<'_> {
         let (design, classes) = (model.design(), self.classes(answer.item));
         chances.clear();
         chances.resize(design.items[item].categories, 0.0);
-        if model.table(item).all(|row| row[category] > LEAST_FACTOR) {
-            for (row, p) in model.table(item).zip(&posterior.marginals[classes]) {
+        let table = model.table(item);
+        if table.clone().all(|row| row[category] > LEAST_FACTOR) {
+            for (row, p) in table.zip(&posterior.marginals[classes]) {
                 add_scaled(chances, p / row[category], row);
             }
         } else {
@@ -76,7 +77,7 @@ impl Evidence<'_> {
             factors.set(answer, |class| design.log_likelihood(model.cells(), item, class, &tally));
             let rest = model.inference(self.group).one(answers, &factors, Want::MARGINALS);
             let rest = rest.expect("a part of possible answers is possible");
-            for (row, &p) in model.table(item).zip(&rest.marginals[classes]) {
+            for (row, &p) in table.zip(&rest.marginals[classes]) {
                 add_scaled(chances, p, row);
             }
         }

@@ -95,6 +95,11 @@ impl Query {
         Ok(None)
     }
 
+    /// The number of items.
+    pub fn n_items(&self) -> usize {
+        self.items.len()
+    }
+
     /// Takes the answer to a question that is still open, in or out of turn.
     pub fn record(&mut self, failed: &[usize], item: usize, fails: bool) -> Result<()> {
         let n = self.items.len();

@@ -18,6 +18,7 @@ pub(crate) mod switches;
 mod tests;
 mod tree;
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -79,21 +80,26 @@ pub trait Engine: Send + Sync + std::fmt::Debug {
     /// Roughly the processor cycles for the counts of one person among many, under one component.
     fn cost(&self) -> f64;
 
-    /// Prepares for many passes over `data`, under priors of so many `components`.
-    fn bind(self: Arc<Self>, data: Arc<Responses>, components: usize) -> Box<dyn Bound>;
+    /// Prepares for many passes over `data`, under priors of so many `components`. Work may be
+    /// taken over from an `earlier` binding of the same patterns, whatever their weights.
+    fn bind(
+        self: Arc<Self>,
+        data: Arc<Responses>,
+        components: usize,
+        earlier: Option<&dyn Bound>,
+    ) -> Box<dyn Bound>;
 
     /// Prepares for questions about single people under each component of `prior`.
     fn given(self: Arc<Self>, prior: Prior) -> Box<dyn Components>;
 }
 
 /// An engine with its data.
-pub trait Bound: Send + Sync {
+pub trait Bound: Any + Send + Sync {
     /// The E-step. Patterns that underflow are left to [`expect`].
     fn pass(&self, prior: Prior, factors: &Factors, control: &Control) -> Counts;
 
-    /// Roughly the processor cycles of a pass with this many components, for decisions that must
-    /// not depend on a clock.
-    fn cost(&self, components: usize) -> f64;
+    /// What its work takes.
+    fn cycles(&self) -> Cycles;
 
     /// Hands `sink` the counts of each of some `patterns` by itself, with its place among them,
     /// where that is quicker than a [`Posterior`]. Returns the places of the others.
@@ -105,18 +111,37 @@ pub trait Bound: Send + Sync {
     ) -> Vec<usize> {
         (0..patterns.len()).collect()
     }
+}
 
-    /// The share of the patterns that [`Self::each`] takes, and the cycles for one.
-    fn cost_of_each(&self) -> (f64, f64) {
-        (0.0, 0.0)
+/// Roughly the processor cycles of some work, for decisions that must not depend on a clock.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Cycles {
+    /// A pass.
+    pub pass: f64,
+    /// A pass in which nobody has a circuit or a prior of their own.
+    pub plain: f64,
+    /// [`Bound::each`] for all the patterns that it takes.
+    pub each: f64,
+    /// The number of those patterns.
+    pub n_taken: usize,
+}
+
+impl Cycles {
+    /// Those of an engine that treats all patterns alike.
+    pub(crate) fn of_pass(pass: f64) -> Self {
+        Self { pass, plain: pass, ..Self::default() }
     }
 }
 
-/// Few counts that have one person's gradient, to about five digits.
+/// Few counts that have one person's gradient.
 #[derive(Debug, Default)]
 pub struct OwnCounts {
-    /// By their places in the [`Prior`]. They may be negative.
-    pub prior: Vec<(usize, f64)>,
+    /// Those of the components' weights.
+    pub weights: Vec<f64>,
+    /// Some places among the cells of a component.
+    pub places: Vec<usize>,
+    /// For each of those, its count under each component. They may be negative.
+    pub cells: Vec<f64>,
     /// For each answer, the chance of each of its item's two classes.
     pub answers: Vec<(Answer, [f64; 2])>,
 }

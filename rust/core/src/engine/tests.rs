@@ -123,7 +123,7 @@ impl Case {
         }
         for engine in engines {
             let pass = || {
-                let bound = engine.clone().bind(self.data.clone(), self.components);
+                let bound = engine.clone().bind(self.data.clone(), self.components, None);
                 expect(
                     engine,
                     &*bound,
@@ -207,13 +207,19 @@ fn listed_engine_matches_the_full_matrix() {
         (65, 20, 150),
         (500, 12, 100),
     ];
-    for (seed, (n_items, n_states, n_people)) in shapes.into_iter().enumerate() {
+    let nested = [(16, 17, 150), (90, 40, 150)];
+    for (seed, (n_items, n_states, n_people)) in shapes.into_iter().chain(nested).enumerate() {
         for smallest in [0.05, 1e-12] {
             let random = &mut random(seed as u64, u64::from(smallest < 0.01));
             let sizes: Vec<u16> =
                 (0..n_items).map(|_| if random.random_bool(0.8) { 2 } else { 3 }).collect();
-            let state =
-                |at| (sizes.iter().map(|&size| random.random_range(0..size)).collect(), vec![at]);
+            let state = |at: u32| {
+                let class = |(item, &size): (usize, &u16)| match seed >= shapes.len() {
+                    true => u16::from(item * n_states < at as usize * n_items) * (size - 1),
+                    false => random.random_range(0..size),
+                };
+                (sizes.iter().enumerate().map(class).collect(), vec![at])
+            };
             let states: Vec<State> = (0..n_states as u32).map(state).collect();
             let probes = Probes::new(sizes.iter().map(|&size| size.into()));
             let engine = |(_, arch)| {

@@ -2,7 +2,7 @@
 //!
 //! A climb alone would stay on a saddle or a plateau, so the start is first moved off those. A grid
 //! of overall levels has a local maximum for each way of lying across the population, so other
-//! grids are tried where passes are cheap.
+//! grids are tried where a climb is cheap.
 //!
 //! Fitting a quarter of the people first was tried, and saved no passes over all of them.
 
@@ -17,8 +17,8 @@ const CERTAIN: f64 = 15.0;
 const LIKELY: f64 = 4.6;
 /// How far values that tell no levels apart are moved towards typical ones.
 const NUDGE: f64 = 0.3;
-/// The cycles of a pass, and the patterns times parameters, above which other grids are not tried.
-const DEAR: (f64, f64) = (6e8, 1.2e7);
+/// If the first climb took more cycles than this, other grids are not tried.
+const DEAR: f64 = 1e10;
 /// Another grid is given up if it gains less than this many nats in its first few passes, and is
 /// still behind. The answers then hardly tell grids apart.
 const PROMISING: f64 = 10.0;
@@ -114,8 +114,8 @@ impl Objective<'_> {
                 best = self.climb(unmoved.values, limits)?;
             }
         }
-        let size = self.data.cost_of_scores().map_or(0, |cost| cost.0) * best.point.values.len();
-        if !(thorough && best.converged) || self.data.cost() > DEAR.0 || size as f64 > DEAR.1 {
+        let spent = best.trace.len() as f64 * self.data.cost();
+        if !(thorough && best.converged) || spent > DEAR {
             return Ok(best);
         }
         let rough = Limits { tol: limits.tol.max(0.1), ..limits };

@@ -8,7 +8,7 @@ use rand_distr::Binomial;
 
 use super::{EStep, Products, Setup};
 use crate::answers::Responses;
-use crate::engine::{Bound, Impossible, Inference, Mixture, Want, expect};
+use crate::engine::{Bound, Cycles, Impossible, Inference, Mixture, Want, expect};
 use crate::model::{Design, Model, Spec, impossible};
 use crate::parameters::Sensitivities;
 use crate::runtime::{Control, Random};
@@ -17,7 +17,32 @@ use crate::{Result, error::fail};
 /// The responses of each group, ready for passes.
 pub struct Data {
     design: Arc<Design>,
-    parts: Vec<(usize, Arc<Responses>, Box<dyn Bound>)>,
+    parts: Vec<Part>,
+}
+
+struct Part {
+    group: usize,
+    data: Arc<Responses>,
+    /// Nothing if covariates give each person a prior of their own.
+    bound: Option<Box<dyn Bound>>,
+}
+
+impl Part {
+    fn new(
+        design: &Design,
+        group: usize,
+        data: &Arc<Responses>,
+        earlier: Option<&dyn Bound>,
+    ) -> Result<Self> {
+        if group >= design.priors.len() {
+            fail!(Model, "there is no group {group} among {}", design.priors.len());
+        }
+        let aligned = design.align(data)?;
+        let (earlier, data) = (earlier.filter(|_| Arc::ptr_eq(&aligned, data)), aligned);
+        let bind = || design.engine.clone().bind(data.clone(), design.components, earlier);
+        let bound = (!design.is_shifted(&data)).then(bind);
+        Ok(Self { group, data, bound })
+    }
 }
 
 impl Data {
@@ -26,22 +51,50 @@ impl Data {
         design: &Arc<Design>,
         parts: impl IntoIterator<Item = (usize, Arc<Responses>)>,
     ) -> Result<Self> {
-        let bind = |(group, data): (usize, Arc<Responses>)| {
-            if group >= design.priors.len() {
-                fail!(Model, "there is no group {group} among {}", design.priors.len());
-            }
-            let data = design.align(&data)?;
-            Ok((group, data.clone(), design.engine.clone().bind(data, design.components)))
+        let parts = parts.into_iter().map(|(group, data)| Part::new(design, group, &data, None));
+        Ok(Self { design: design.clone(), parts: parts.collect::<Result<_>>()? })
+    }
+
+    /// Those who answered any of some `items`, under a `design` with the same groups. That is quick
+    /// if few links differ.
+    pub fn rebound(&self, design: &Arc<Design>, items: &[String]) -> Result<Self> {
+        let mut is_wanted = vec![false; self.design.items.len()];
+        for item in items {
+            is_wanted[self.design.item_names.position(item)?] = true;
+        }
+        let anew = |Part { group, data, bound }: &Part| {
+            let weight = |(pattern, &weight): (usize, &f64)| {
+                let mut counts = false;
+                data.for_each_answer(pattern, |answer| counts |= is_wanted[answer.item as usize]);
+                if counts { weight } else { 0.0 }
+            };
+            let some = data.reweighted(data.weights().iter().enumerate().map(weight).collect());
+            Part::new(design, *group, &Arc::new(some), bound.as_deref())
         };
-        Ok(Self {
-            design: design.clone(),
-            parts: parts.into_iter().map(bind).collect::<Result<_>>()?,
-        })
+        let parts = self.parts.iter().map(anew).collect::<Result<_>>()?;
+        Ok(Self { design: design.clone(), parts })
     }
 
     /// Each group's position and its responses, on the model's items.
     pub fn parts(&self) -> impl Iterator<Item = (usize, &Arc<Responses>)> {
-        self.parts.iter().map(|(group, data, _)| (*group, data))
+        self.parts.iter().map(|part| (part.group, &part.data))
+    }
+
+    /// The cycles of one person's posterior.
+    fn cost_of_one(&self) -> f64 {
+        self.design.components as f64 * self.design.engine.cost()
+    }
+
+    fn cycles(&self, part: &Part) -> Cycles {
+        /// A person's own prior takes a few times as long as their posterior.
+        const OWN_PRIOR: f64 = 4.0;
+        match &part.bound {
+            Some(bound) => bound.cycles(),
+            None => {
+                let plain = part.data.n_patterns() as f64 * self.cost_of_one();
+                Cycles { pass: OWN_PRIOR * plain, ..Cycles::of_pass(plain) }
+            }
+        }
     }
 
     /// Whether anyone answered each item.
@@ -116,6 +169,19 @@ impl Model {
         Ok((0..exposure.len()).filter(is_idle).collect())
     }
 
+    /// The counts that this model expects of so many `answers` from each class of each item, and of
+    /// so many `learners` for each row of a prior, who are shared among its components.
+    pub fn expected_counts(&self, answers: f64, learners: f64) -> Vec<f64> {
+        let (design, mut counts) = (self.design(), vec![0.0; self.cells().len()]);
+        let tables = (0..design.items.len()).map(|item| (design.table(item), answers));
+        let each = learners / design.components as f64;
+        let priors = design.priors.iter().map(|own| (own.start + design.components..own.end, each));
+        for (cells, people) in tables.chain(priors) {
+            crate::add_scaled(&mut counts[cells.clone()], people, &self.cells()[cells]);
+        }
+        counts
+    }
+
     /// This model's part of a problem.
     pub fn setup<'a>(&'a self, idle: &'a [usize]) -> Setup<'a> {
         Setup {
@@ -130,12 +196,12 @@ impl Model {
 impl EStep for Data {
     fn expect(&self, cells: &[f64], control: &Control) -> Result<(f64, Vec<f64>)> {
         let (design, mut counts, mut log_likelihood) = (&self.design, vec![0.0; cells.len()], 0.0);
-        for (group, data, bound) in &self.parts {
-            if design.is_shifted(data) {
+        for Part { group, data, bound } in &self.parts {
+            let Some(bound) = bound else {
                 log_likelihood +=
                     design.expect_shifted(cells, (data, *group), &mut counts, control)?;
                 continue;
-            }
+            };
             let factors = design.factors(cells, data);
             let found = expect(
                 &design.engine,
@@ -153,12 +219,11 @@ impl EStep for Data {
     }
 
     fn cost(&self) -> f64 {
-        let Design { engine, components, .. } = &*self.design;
-        let cost = |(_, data, bound): &(usize, Arc<Responses>, Box<dyn Bound>)| {
-            let alone = (data.n_patterns() * components) as f64 * engine.cost();
-            if self.design.is_shifted(data) { alone } else { bound.cost(*components) }
-        };
-        self.parts.iter().map(cost).sum()
+        self.parts.iter().map(|part| self.cycles(part).pass).sum()
+    }
+
+    fn size(&self) -> f64 {
+        self.parts.iter().map(|part| self.cycles(part).plain).sum()
     }
 
     fn n_people(&self) -> f64 {
@@ -180,14 +245,12 @@ impl EStep for Data {
     }
 
     fn cost_of_scores(&self) -> Option<(usize, f64)> {
-        let Design { engine, components, .. } = &*self.design;
         let (mut n_patterns, mut cycles) = (0, 0.0);
-        for (_, data, bound) in &self.parts {
-            let n = data.weights().iter().filter(|&&weight| weight > 0.0).count();
-            let (share, each) = bound.cost_of_each();
+        for part in &self.parts {
+            let n = part.data.weights().iter().filter(|&&weight| weight > 0.0).count();
+            let Cycles { each, n_taken, .. } = self.cycles(part);
             n_patterns += n;
-            cycles +=
-                n as f64 * (share * each + (1.0 - share) * *components as f64 * engine.cost());
+            cycles += each + (n - n_taken) as f64 * self.cost_of_one();
         }
         Some((n_patterns, cycles / n_patterns.max(1) as f64))
     }
@@ -201,34 +264,43 @@ impl EStep for Data {
     ) -> Result<()> {
         let (design, n) = (&*self.design, products.size());
         let n_patterns: usize = self.parts().map(|part| part.1.n_patterns()).sum();
-        for &(group, ref data, ref bound) in &self.parts {
+        for &Part { group, ref data, ref bound } in &self.parts {
             let share = data.n_patterns() as f64 / n_patterns as f64;
             let (patterns, step) = sample(data.weights(), share * products.sample as f64);
             let (factors, _) = design.factors(cells, data);
             let (prior, first_cell) = (design.prior(cells, group), design.priors[group].start);
             let mixture = Mixture::new(&design.engine, prior);
+            let n_levels = design.components;
+            let by_level = sensitivities
+                .side_by_side(first_cell + n_levels..design.priors[group].end, n_levels);
             products.add(&patterns, |patterns, scores| {
                 let roots: Vec<_> = patterns
                     .iter()
                     .map(|&at| data.weights()[at as usize].max(step).sqrt())
                     .collect();
-                let mut add = |at: usize, cell: usize, count: f64| {
+                let add = |scores: &mut [f64], at: usize, cell: usize, count: f64| {
                     sensitivities.add(cell, roots[at] * count, &mut scores[at * n..]);
                 };
-                if design.is_shifted(data) {
+                let Some(bound) = bound else {
                     for (at, &pattern) in patterns.iter().enumerate() {
                         let person = (&**data, group, pattern as usize);
                         design.count_person((cells, &factors), person, |cell, count| {
-                            add(at, cell, count)
+                            add(scores, at, cell, count)
                         });
                     }
                     return control.check();
-                }
+                };
                 let others = bound.each(patterns, (prior, &factors), &mut |at, own| {
-                    own.prior.iter().for_each(|&(cell, count)| add(at, first_cell + cell, count));
+                    (first_cell..)
+                        .zip(&own.weights)
+                        .for_each(|(cell, &count)| add(scores, at, cell, count));
+                    for (&place, counts) in own.places.iter().zip(own.cells.chunks_exact(n_levels))
+                    {
+                        by_level.add(place, counts, roots[at], &mut scores[at * n..]);
+                    }
                     for (answer, classes) in &own.answers {
                         design.for_each_count(data, *answer, classes, |cell, count| {
-                            add(at, cell, count)
+                            add(scores, at, cell, count)
                         });
                     }
                 });
@@ -237,7 +309,7 @@ impl EStep for Data {
                 let people: Vec<_> = answers.iter().map(Vec::as_slice).collect();
                 mixture.infer(&people, &factors, Want::COUNTS, &mut |turn, posterior| {
                     let Some(posterior) = posterior else { return };
-                    let add = |cell, count| add(others[turn], cell, count);
+                    let add = |cell, count| add(scores, others[turn], cell, count);
                     design.count_posterior((data, group), people[turn], posterior, add);
                 });
                 control.check()

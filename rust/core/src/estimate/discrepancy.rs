@@ -59,6 +59,10 @@ impl EStep for Discrepancy {
         self.data.cost()
     }
 
+    fn size(&self) -> f64 {
+        self.data.size()
+    }
+
     fn n_people(&self) -> f64 {
         self.data.n_people()
     }

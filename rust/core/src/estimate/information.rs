@@ -38,6 +38,10 @@ impl Products {
     /// Well above the rounding of the sums, in a chart where complete data would give 1.
     pub(super) const NOISE: f64 = 1e-5;
 
+    fn zeros(n: usize, sample: usize) -> Self {
+        Self { sums: Mat::zeros(n, n), places: (0..n).collect(), order: None, sample }
+    }
+
     /// The number of parameters.
     pub(super) fn size(&self) -> usize {
         self.sums.nrows()
@@ -76,16 +80,19 @@ impl Products {
         let mut dense = vec![0.0f32; width * BATCH.min(patterns.len())];
         for batch in patterns.chunks(BATCH) {
             let split = |(few, dense): (&[u32], &mut [f32])| -> Result<Vec<_>> {
-                let scores = scores_of(few)?;
+                let (scores, mut kept) = (scores_of(few)?, vec![(0, 0.0); rare.len()]);
                 let of_person = |(scores, dense): (&[f64], &mut [f32])| {
                     // Subnormal products would be slow.
                     let single =
                         |&at: &usize| if scores[at].abs() < 1e-9 { 0.0 } else { scores[at] as f32 };
                     dense.iter_mut().zip(frequent).for_each(|(out, at)| *out = single(at));
-                    (0..)
-                        .zip(rare.iter().map(single))
-                        .filter(|own| own.1 != 0.0)
-                        .collect::<Vec<_>>()
+                    // Each is written and kept unless it is zero, which no branch could predict.
+                    let mut n_kept = 0;
+                    for own in (0..).zip(rare.iter().map(single)) {
+                        kept[n_kept] = own;
+                        n_kept += usize::from(own.1 != 0.0);
+                    }
+                    kept[..n_kept].to_vec()
                 };
                 Ok(scores.chunks(n).zip(dense.chunks_mut(width)).map(of_person).collect())
             };
@@ -164,9 +171,7 @@ impl Objective<'_> {
     /// The products at `point`, from a `sample` of about so many patterns.
     pub(super) fn products(&self, point: &Point, sample: usize) -> Result<Products> {
         let sensitivities = self.space.sensitivities(&point.values);
-        let n = point.values.len();
-        let mut products =
-            Products { sums: Mat::zeros(n, n), places: (0..n).collect(), order: None, sample };
+        let mut products = Products::zeros(point.values.len(), sample);
         let cells = self.space.cells(&point.values);
         self.data.add_scores(&cells, &sensitivities, &mut products, self.control)?;
         products.add_observed(self.pseudo_counts, &sensitivities);
@@ -256,6 +261,29 @@ mod tests {
     use crate::model::{Model, Spec};
     use crate::runtime::{Control, random};
     use crate::structure::Structure;
+
+    #[test]
+    fn sparse_and_dense_scores_sum_to_their_products() {
+        let (n, people): (usize, Vec<u32>) = (150, (0..1100).collect());
+        // Every third parameter bears on everyone, and the others on few.
+        let score = |person: u32, at: usize| {
+            let mixed = (person as usize * 31 + at * at * 7) % 23;
+            if at.is_multiple_of(3) || mixed == 4 { mixed as f64 / 8.0 - 1.0 } else { 0.0 }
+        };
+        let mut products = Products::zeros(n, usize::MAX);
+        let write = |people: &[u32], scores: &mut [f64]| {
+            for (at, own) in scores.iter_mut().enumerate() {
+                *own = score(people[at / n], at % n);
+            }
+            Ok(())
+        };
+        products.add(&people, write).unwrap();
+        assert_eq!(products.order.as_ref().unwrap().0.len(), 100);
+        for (row, column) in (0..n * n).map(|at| (at / n, at % n)) {
+            let terms = people.iter().map(|&person| score(person, row) * score(person, column));
+            assert_eq!(products.get(row, column), terms.sum::<f64>());
+        }
+    }
 
     #[test]
     fn products_match_the_gradients_of_single_patterns() {

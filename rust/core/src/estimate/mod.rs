@@ -41,6 +41,11 @@ pub trait EStep: Send + Sync {
     /// Roughly the processor cycles of one call of [`Self::expect`].
     fn cost(&self) -> f64;
 
+    /// The same if all people were treated alike, as the measure of how large the problem is.
+    fn size(&self) -> f64 {
+        self.cost()
+    }
+
     /// The number of people, by weight.
     fn n_people(&self) -> f64;
 

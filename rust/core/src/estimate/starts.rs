@@ -82,17 +82,13 @@ impl Problem {
     pub(super) fn limits(&self, options: &Options) -> Result<Limits> {
         // A small problem can afford digits that mean nothing statistically. Where a pass takes
         // seconds, one nat among hundreds of parameters is not worth minutes.
-        let cost = self.data.cost();
-        let usual = (1e-11 * cost + (cost / 1.5e9).powi(2)).clamp(1e-7, 1.0);
+        let cycles = self.data.size();
+        let usual = (1e-11 * cycles + (cycles / 1.5e9).powi(2)).clamp(1e-7, 1.0);
         // In a bank, items with a few answers creep towards infinite slopes for hundreds of passes.
         // That gains a few nats among tens of thousands of parameters.
         let size = if self.reduced.space.has_traits() { self.start.len() as f64 } else { 0.0 };
         let of_bank = (size / 3e4).powi(2) * (1.0 + size / 3e3);
-        // So do the chances of learning in a large curriculum.
-        let parameters = self.reduced.space.parameters().iter();
-        let topics = parameters.filter(|own| &*own.label.kind == "learn_logit").count() as f64;
-        let of_curriculum = (topics / 700.0).powi(4).min(0.3);
-        let tol = options.tol.unwrap_or(usual.max(of_bank.min(3e-4 * size)).max(of_curriculum));
+        let tol = options.tol.unwrap_or(usual.max(of_bank.min(3e-4 * size)));
         if !(0.0..f64::INFINITY).contains(&tol) {
             fail!(Model, "tol is {tol}; expected a gain in log-likelihood, 0 or more");
         }

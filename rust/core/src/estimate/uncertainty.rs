@@ -156,9 +156,12 @@ impl Problem {
     fn information(&self, wanted: Option<Information>) -> Result<Information> {
         /// The cycles that the observed information may take where there is a choice.
         const BUDGET: f64 = 2e10;
+        /// About the passes that it takes to reach the exact maximum first.
+        const CLIMB: f64 = 100.0;
         let n = self.reduced.space.dimension();
         let n_patterns = self.data.cost_of_scores().map(|cost| cost.0);
-        let is_dear = n > MAX_INFORMATION || 2.0 * n as f64 * self.data.cost() > BUDGET;
+        let pass = self.data.size().max(self.data.cost());
+        let is_dear = n > MAX_INFORMATION || (2.0 * n as f64 + CLIMB) * pass > BUDGET;
         // The products of few people's scores overstate the errors, by a few percent at this ratio.
         let is_better = is_dear && n_patterns.is_some_and(|patterns| patterns > 10 * n);
         let (kind, n, limit) = match wanted {

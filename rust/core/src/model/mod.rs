@@ -142,6 +142,7 @@ impl Design {
     }
 
     /// The cells of an item's table.
+    #[inline]
     pub fn table(&self, item: usize) -> Range<usize> {
         let Item { table, categories, .. } = self.items[item];
         table..table + categories * self.engine.probes().classes(item).len()
@@ -367,6 +368,7 @@ impl Model {
     }
 
     /// For each class of an item, the probability of each category of answer.
+    #[inline]
     pub fn table(&self, item: usize) -> std::slice::ChunksExact<'_, f64> {
         self.cells[self.design.table(item)].chunks_exact(self.design.items[item].categories)
     }

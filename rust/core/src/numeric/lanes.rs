@@ -26,6 +26,15 @@ pub(crate) static ARCH: LazyLock<Arch> = LazyLock::new(|| {
     instruction_sets().into_iter().find(|set| set.0 == wanted).map_or_else(Arch::new, |set| set.1)
 });
 
+/// [`ARCH`], or a narrower set if `n` numbers still fit in its vectors. That saves cache.
+pub(crate) fn arch_for(n: usize) -> Arch {
+    match *ARCH {
+        #[cfg(target_arch = "x86_64")]
+        Arch::V4(simd) if n <= 4 => Arch::V3(*simd),
+        arch => arch,
+    }
+}
+
 /// A sum below this is done again in logarithms. The margin to the smallest float covers terms
 /// that underflowed early and would have been scaled up later.
 pub(crate) const TINY: f64 = 1e-100;

@@ -1,5 +1,7 @@
 //! How each cell answers to the parameters.
 
+use std::ops::Range;
+
 use super::{Chance, Space};
 
 /// For each cell, the parameters that it depends on and the derivatives of its logarithm.
@@ -18,6 +20,49 @@ impl Sensitivities {
     #[inline]
     pub fn add(&self, cell: usize, count: f64, score: &mut [f64]) {
         self.of(cell).iter().for_each(|&(parameter, slope)| score[parameter] += count * slope);
+    }
+}
+
+/// The sensitivities of several runs of cells that are laid out alike, place by place.
+pub struct SideBySide {
+    n_runs: usize,
+    /// Where each place's parameters start.
+    starts: Vec<usize>,
+    parameters: Vec<usize>,
+    /// For each of those, the slope in each run.
+    slopes: Vec<f64>,
+}
+
+impl SideBySide {
+    /// Adds the gradient of the `counts` that a place has in each run to `score`, times `weight`.
+    #[inline]
+    pub fn add(&self, place: usize, counts: &[f64], weight: f64, score: &mut [f64]) {
+        for term in self.starts[place]..self.starts[place + 1] {
+            let slopes = self.slopes[term * self.n_runs..].iter().zip(counts);
+            score[self.parameters[term]] += weight * slopes.map(|(a, b)| a * b).sum::<f64>();
+        }
+    }
+}
+
+impl Sensitivities {
+    /// Those of the `cells`, taken as `n_runs` runs of one length.
+    pub fn side_by_side(&self, cells: Range<usize>, n_runs: usize) -> SideBySide {
+        let (mut starts, mut parameters, mut slopes) = (vec![0], Vec::new(), Vec::new());
+        let length = cells.len() / n_runs;
+        for place in 0..length {
+            let first = parameters.len();
+            for run in 0..n_runs {
+                for &(parameter, slope) in self.of(cells.start + run * length + place) {
+                    let known = parameters[first..].iter().position(|&own| own == parameter);
+                    let term = known.map_or(parameters.len(), |at| first + at);
+                    parameters.extend(known.is_none().then_some(parameter));
+                    slopes.resize(parameters.len() * n_runs, 0.0);
+                    slopes[term * n_runs + run] += slope;
+                }
+            }
+            starts.push(parameters.len());
+        }
+        SideBySide { n_runs, starts, parameters, slopes }
     }
 }
 

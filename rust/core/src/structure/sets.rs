@@ -54,11 +54,17 @@ pub(crate) fn distance(one: &[u64], other: &[u64]) -> usize {
 }
 
 /// The items of `set` in rising order.
+#[inline]
 pub fn members(set: &[u64]) -> impl Iterator<Item = usize> + Clone + '_ {
-    set.iter().enumerate().flat_map(|(index, &word)| {
-        std::iter::successors(Some(word), |word| Some(word & word.wrapping_sub(1)))
-            .take_while(|&word| word != 0)
-            .map(move |word| index * 64 + word.trailing_zeros() as usize)
+    let (mut words, mut first, mut left) = (set.iter().enumerate(), 0, 0u64);
+    std::iter::from_fn(move || {
+        while left == 0 {
+            let (index, &word) = words.next()?;
+            (first, left) = (64 * index, word);
+        }
+        let item = first + left.trailing_zeros() as usize;
+        left &= left - 1;
+        Some(item)
     })
 }
 

@@ -151,12 +151,14 @@ impl Pass {
                     }
                 }
             }
+            let mut is_too_large = false;
             for (back, &belief) in before.iter_mut().zip(&self.beliefs[at * n..]) {
                 // Where the learner cannot be, `b` could grow without limit.
                 *back = if belief == zero { zero } else { *back };
-                if !L::LOGS && *back * FLOOR > NEGLIGIBLE {
-                    return None;
-                }
+                is_too_large |= !L::LOGS && *back > NEGLIGIBLE / FLOOR;
+            }
+            if is_too_large {
+                return None;
             }
         }
         Some(())

@@ -28,25 +28,17 @@ impl Blocks {
         let mut weights: Vec<_> = patterns.iter().map(|&at| data.weights()[at as usize]).collect();
         weights.resize(patterns.len().next_multiple_of(LANES), 0.0);
         let mut masks = Vec::with_capacity(weights.len() / LANES * plan.leaves.len());
-        let (mut others, mut symbols) = (Vec::new(), [0; LANES]);
-        for (block, patterns) in patterns.chunks(LANES).enumerate() {
-            for (leaf, &(item, _)) in plan.leaves.iter().enumerate() {
-                symbols.fill(0);
-                symbols
-                    .iter_mut()
-                    .zip(patterns)
-                    .for_each(|(symbol, &at)| *symbol = data.symbol(at as usize, item) as u32);
-                let mask = |wanted| {
-                    (0..LANES)
-                        .fold(0, |mask, lane| mask | u32::from(symbols[lane] == wanted) << lane)
-                };
-                masks.push([mask(1), mask(2)]);
-                let mut left = !(mask(0) | mask(1) | mask(2));
-                while left != 0 {
-                    let symbol = symbols[left.trailing_zeros() as usize];
-                    others.push([block as u32, leaf as u32, symbol, mask(symbol)]);
-                    left &= !mask(symbol);
+        let (mut others, mut by_symbol) = (Vec::new(), Vec::new());
+        for (block, patterns) in (0..).zip(patterns.chunks(LANES)) {
+            for (leaf, &(item, _)) in (0..).zip(&plan.leaves) {
+                by_symbol.clear();
+                by_symbol.resize(data.tallies(item).len().max(3), 0);
+                for (lane, &pattern) in patterns.iter().enumerate() {
+                    by_symbol[data.symbol(pattern as usize, item)] |= 1 << lane;
                 }
+                masks.push([by_symbol[1], by_symbol[2]]);
+                let rare = (0..).zip(&by_symbol).skip(3).filter(|(_, mask)| **mask != 0);
+                others.extend(rare.map(|(symbol, &mask)| [block, leaf, symbol, mask]));
             }
         }
         Self { patterns: patterns.to_vec(), weights, masks, others }

@@ -18,7 +18,7 @@ use rayon::prelude::*;
 use super::Listed;
 use crate::answers::{Answer, Responses};
 use crate::engine::inference::{Block, Sink};
-use crate::engine::{Bound, Components, Counts, Factors, Posterior, Prior};
+use crate::engine::{Bound, Components, Counts, Cycles, Factors, Posterior, Prior};
 use crate::numeric::elementary::exp;
 use crate::runtime::{Control, Random, draw};
 use crate::{add_scaled, arg_max};
@@ -240,9 +240,9 @@ impl Bound for Flat {
         counts
     }
 
-    fn cost(&self, _components: usize) -> f64 {
+    fn cycles(&self) -> Cycles {
         let (people, rows) = (self.people.all.len() + 8 * self.people.len(), self.rows.all.len());
-        (self.engine.states.len * (people + 8 * rows)) as f64 / 2.0
+        Cycles::of_pass((self.engine.states.len * (people + 8 * rows)) as f64 / 2.0)
     }
 }
 

@@ -9,6 +9,7 @@ mod flat;
 mod given;
 mod plan;
 mod projection;
+mod tables;
 mod trie;
 
 use std::sync::{Arc, OnceLock};
@@ -116,11 +117,16 @@ impl Engine for Listed {
         (8 * self.states.len + 2 * self.cells.len() + 10 * self.probes.n_classes()) as f64 + 300.0
     }
 
-    fn bind(self: Arc<Self>, data: Arc<Responses>, _: usize) -> Box<dyn Bound> {
+    fn bind(
+        self: Arc<Self>,
+        data: Arc<Responses>,
+        components: usize,
+        _: Option<&dyn Bound>,
+    ) -> Box<dyn Bound> {
         if self.is_flat {
             return Box::new(flat::Flat::new(self, &data));
         }
-        Box::new(trie::Trie::new(self, &data))
+        Box::new(trie::Trie::new(self, &data, components))
     }
 
     fn given(self: Arc<Self>, prior: Prior) -> Box<dyn Components> {

@@ -1,8 +1,7 @@
 //! How to sum over the states for a block of people, one in each lane.
 //!
 //! The plain sum is `P(R) = Σ_p v[p] Π_q factor_q[class_q(p)]` over projections `p`. Instead,
-//! groups of probes are merged in pairs, the smallest joint projection first, with a table of
-//! products for each group: `t[o] = t[a] * t[b]`. That ends in two halves, and then
+//! [`Tables`] of products `t[o] = t[a] * t[b]` split each term into two halves, and then
 //! `P(R) = Σ_l left[l] Σ_{p in l} v[p] right[r(p)]`, which is one multiply-add a projection.
 //!
 //! The reverse pass carries expected counts rather than derivatives. A row's count is then the sum
@@ -11,17 +10,10 @@
 
 use std::ops::Range;
 
-use hashbrown::HashMap;
-
 use super::projection::Projections;
+use super::tables::{Group, Tables};
 use crate::engine::Probes;
 use crate::numeric::lanes::{Lanes, TINY, at};
-use crate::runtime::checkpoint;
-
-/// A table is rescaled once it multiplies this many factors that were not.
-const RESCALE_AFTER: usize = 40;
-/// Rows visited in one round of the search for pairs. Past it, only neighbours are tried.
-const SEARCH_BUDGET: usize = 8_000_000;
 
 /// Projections grouped by their row of one half.
 #[derive(Debug, Default)]
@@ -60,16 +52,6 @@ impl Grouped {
     }
 }
 
-/// Probes that share a table.
-struct Group {
-    /// The table's rows are `start..start + size`.
-    start: usize,
-    size: usize,
-    /// Each projection's row, counted from `start`.
-    ids: Vec<u32>,
-    unscaled: usize,
-}
-
 /// The tables' rows: first each class of each probe, then ones, the merged rows, and zeros.
 #[derive(Debug)]
 pub(super) struct Plan {
@@ -90,100 +72,16 @@ pub(super) struct Plan {
     pub right: Grouped,
 }
 
-/// Numbers the distinct pairs of two groups' rows, calling `visit` with each projection's number.
-fn joint(
-    a: &Group,
-    b: &Group,
-    slots: &mut Vec<u32>,
-    mut visit: impl FnMut(u32, (u32, u32)),
-) -> usize {
-    checkpoint();
-    let pairs = a.ids.iter().copied().zip(b.ids.iter().copied());
-    let mut count = 0;
-    let mut number = |slot: &mut u32, pair| {
-        count += u32::from(*slot == 0);
-        *slot = if *slot == 0 { count } else { *slot };
-        visit(*slot - 1, pair);
-    };
-    if a.size * b.size <= 16 * a.ids.len() {
-        slots.clear();
-        slots.resize(a.size * b.size, 0);
-        pairs.for_each(|pair| number(&mut slots[pair.0 as usize * b.size + pair.1 as usize], pair));
-    } else {
-        let mut slots = HashMap::with_capacity(a.ids.len());
-        pairs.for_each(|pair| number(slots.entry(pair).or_default(), pair));
-    }
-    count as usize
-}
-
 impl Plan {
     pub fn new(projections: &Projections, probes: &Probes) -> Self {
         let (mut leaves, mut groups, mut one) = (Vec::new(), Vec::new(), 0);
         for (probe, column) in &projections.columns {
             let size = probes.classes(*probe).len();
             leaves.push((*probe, one..one + size));
-            groups.push(Group {
-                start: one,
-                size,
-                ids: column.iter().map(|&c| c.into()).collect(),
-                unscaled: 1,
-            });
+            groups.push(Group::new(one, size, column.iter().map(|&class| class.into()).collect()));
             one += size;
         }
-        // Probes that are mastered about equally often tend to be related.
-        groups.sort_by_cached_key(|group| group.ids.iter().map(|&id| u64::from(id)).sum::<u64>());
-        let reach = (SEARCH_BUDGET / projections.len.max(2000) / groups.len().max(1)).max(2);
-
-        let (mut products, mut rescaled, mut slots) = (Vec::new(), Vec::new(), Vec::new());
-        // For each group, the sizes of its joints with the next few, or 0 until they are needed.
-        let mut sizes = vec![vec![0; reach.min(groups.len())]; groups.len()];
-        while groups.len() > 2 {
-            let mut best = (usize::MAX, 0, 0);
-            for (i, (a, sizes)) in groups.iter().zip(&mut sizes).enumerate() {
-                for ((j, b), size) in groups.iter().enumerate().skip(i + 1).zip(sizes) {
-                    if a.size.max(b.size) < best.0 {
-                        if *size == 0 {
-                            *size = joint(a, b, &mut slots, |_, _| ());
-                        }
-                        best = best.min((*size, i, j));
-                    }
-                }
-            }
-            sizes.remove(best.2);
-            sizes[best.1].fill(0);
-            for (i, sizes) in sizes[..best.2].iter_mut().enumerate() {
-                if let Some(size) = best.1.checked_sub(i + 1).and_then(|at| sizes.get_mut(at)) {
-                    *size = 0;
-                }
-                if best.2 - i <= sizes.len() {
-                    sizes.remove(best.2 - i - 1);
-                    sizes.push(0);
-                }
-            }
-            let (size, b) = (best.0, groups.remove(best.2));
-            let (a, first) = (&groups[best.1], products.len());
-            let mut ids = Vec::with_capacity(projections.len);
-            joint(a, &b, &mut slots, |id, (of_a, of_b)| {
-                if first + id as usize == products.len() {
-                    products.push((a.start as u32 + of_a, b.start as u32 + of_b));
-                }
-                ids.push(id);
-            });
-            let (start, mut unscaled) = (one + 1 + first, a.unscaled + b.unscaled);
-            if unscaled >= RESCALE_AFTER {
-                rescaled.push(start..start + size);
-                unscaled = 0;
-            }
-            groups[best.1] = Group { start, size, ids, unscaled };
-        }
-        groups.resize_with(2, || Group {
-            start: one,
-            size: 1,
-            ids: vec![0; projections.len],
-            unscaled: 0,
-        });
-        // The left half is the smaller, which makes the inner loops long.
-        groups.sort_by_key(|group| group.size);
+        let Tables { products, rescaled, halves } = Tables::new(groups, one, projections.len);
 
         let mut users_of = vec![Vec::new(); one + 1 + products.len()];
         for (index, &(a, b)) in products.iter().enumerate() {
@@ -192,16 +90,18 @@ impl Plan {
         let zero = users_of.len() as u32;
         let (mut steps, mut counted): (_, Vec<_>) = (Vec::new(), (0..zero).collect());
         let mut depths = vec![0; users_of.len()];
-        for (row, users) in users_of.iter().enumerate().rev() {
-            if !groups.iter().any(|half| (half.start..half.start + half.size).contains(&row)) {
-                depths[row] = users.iter().map(|&user| depths[user as usize]).max().unwrap_or(0);
-                match users[..] {
-                    [] => counted[row] = zero,
-                    [only] => counted[row] = counted[only as usize],
-                    _ => {
-                        depths[row] += 1;
-                        steps.push((depths[row], users.len(), row));
-                    }
+        for (row, users) in users_of.iter_mut().enumerate().rev() {
+            // A row of a half starts with the count of its own projections.
+            if halves.iter().any(|half| (half.start..half.start + half.size).contains(&row)) {
+                users.push(row as u32);
+            }
+            depths[row] = users.iter().map(|&user| depths[user as usize]).max().unwrap_or(0);
+            match users[..] {
+                [] => counted[row] = zero,
+                [only] => counted[row] = counted[only as usize],
+                _ => {
+                    depths[row] += 1;
+                    steps.push((depths[row], users.len(), row));
                 }
             }
         }
@@ -217,7 +117,7 @@ impl Plan {
         }
         counted.truncate(one);
         let (left, right) =
-            (Grouped::new(&groups[0], &groups[1]), Grouped::new(&groups[1], &groups[0]));
+            (Grouped::new(&halves[0], &halves[1]), Grouped::new(&halves[1], &halves[0]));
         Self { leaves, one, products, rescaled, sums, runs, counted, left, right }
     }
 

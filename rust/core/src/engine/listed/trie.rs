@@ -19,7 +19,7 @@ use super::block::{Blocks, Job, LANES, LaneCounts};
 use super::plan::Plan;
 use super::projection::Projections;
 use crate::answers::{Answer, Responses};
-use crate::engine::{Bound, Counts, Factors, Prior};
+use crate::engine::{Bound, Counts, Cycles, Factors, Prior};
 use crate::numeric::lanes::Scratch;
 use crate::runtime::{Control, checkpoint};
 use crate::{add_scaled, dot};
@@ -102,6 +102,7 @@ pub(super) struct Trie {
     top: Level,
     root: Node,
     task_cost: f64,
+    components: usize,
 }
 
 /// What the building of all nodes shares.
@@ -341,7 +342,7 @@ impl Walk<'_> {
 }
 
 impl Trie {
-    pub fn new(engine: Arc<Listed>, data: &Responses) -> Self {
+    pub fn new(engine: Arc<Listed>, data: &Responses, components: usize) -> Self {
         let answered = data.answered_items();
         let (projections, targets) =
             engine.states.project(|probe| answered.get(probe) == Some(&true));
@@ -351,7 +352,7 @@ impl Trie {
         let mut root = builder.shape(&top, 0, &mut patterns);
         let task_cost = (root.cost / TASKS).clamp(TASK_CYCLES.0, TASK_CYCLES.1);
         builder.fill(&mut root, &top, &mut patterns, task_cost);
-        Self { engine, targets, top, root, task_cost }
+        Self { engine, targets, top, root, task_cost, components }
     }
 }
 
@@ -382,7 +383,7 @@ impl Bound for Trie {
         counts
     }
 
-    fn cost(&self, components: usize) -> f64 {
-        self.root.cost + 4.0 * (components * self.engine.cells.len()) as f64
+    fn cycles(&self) -> Cycles {
+        Cycles::of_pass(self.root.cost + 4.0 * (self.components * self.engine.cells.len()) as f64)
     }
 }

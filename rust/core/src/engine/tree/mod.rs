@@ -12,6 +12,7 @@ mod order;
 mod pass;
 mod pruned;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use num_bigint::BigUint;
@@ -115,8 +116,14 @@ impl Engine for Tree {
         0.5 * self.n_operations() as f64 + 5.0 * self.n_leaves() as f64 + 300.0
     }
 
-    fn bind(self: Arc<Self>, data: Arc<Responses>, components: usize) -> Box<dyn Bound> {
-        Box::new(pass::Passes::new(self, data, components))
+    fn bind(
+        self: Arc<Self>,
+        data: Arc<Responses>,
+        components: usize,
+        earlier: Option<&dyn Bound>,
+    ) -> Box<dyn Bound> {
+        let earlier = earlier.and_then(|bound| (bound as &dyn Any).downcast_ref());
+        Box::new(pass::Passes::new(self, data, components, earlier))
     }
 
     fn given(self: Arc<Self>, prior: Prior) -> Box<dyn Components> {

@@ -9,8 +9,8 @@ use super::Tree;
 use super::pruned::{self, Pruned};
 use crate::answers::Responses;
 use crate::engine::inference::Block;
-use crate::engine::{Bound, Counts, Engine, Factors, OwnCounts, Prior, Want};
-use crate::numeric::lanes::{ARCH, Lanes, Scratch, Wide, log_add, raw, raw_mut};
+use crate::engine::{Bound, Counts, Cycles, Engine, Factors, OwnCounts, Prior, Want};
+use crate::numeric::lanes::{Lanes, Scratch, Wide, arch_for, log_add, raw, raw_mut};
 use crate::runtime::Control;
 
 /// The patterns are cut into at most this many tasks, whatever the number of threads.
@@ -19,30 +19,35 @@ const TASKS: usize = 64;
 pub(super) struct Passes {
     tree: Arc<Tree>,
     data: Arc<Responses>,
+    /// The cycles of a pattern in the whole circuit.
+    cost_of_one: f64,
     /// The patterns that go through the whole circuit, and the others.
     patterns: Vec<u32>,
     pruned: Option<Pruned>,
 }
 
 impl Passes {
-    pub fn new(tree: Arc<Tree>, data: Arc<Responses>, components: usize) -> Self {
-        let (mut patterns, whole) = (data.weighted_patterns(), cost_of_one(&tree, components));
-        let prune = |needs| Pruned::new(needs, &data, &patterns, (components, whole));
+    pub fn new(
+        tree: Arc<Tree>,
+        data: Arc<Responses>,
+        components: usize,
+        earlier: Option<&Self>,
+    ) -> Self {
+        let cost_of_one = components as f64 * (0.5 * tree.n_operations() as f64 + 100.0);
+        let earlier = earlier.and_then(|earlier| earlier.pruned.as_ref());
+        let prune = |needs| Pruned::new(needs, &data, (components, cost_of_one), earlier);
         let pruned = tree.needs.as_ref().map(prune).filter(|own| !own.patterns.is_empty());
+        let mut patterns = data.weighted_patterns();
         if let Some(pruned) = &pruned {
             patterns.retain(|&pattern| pruned.find(pattern).is_none());
         }
-        Self { tree, data, patterns, pruned }
+        Self { tree, data, cost_of_one, patterns, pruned }
     }
 
     fn pruned<'a>(&'a self, prior: Prior<'a>, factors: &'a Factors) -> Option<pruned::Task<'a>> {
         let (pruned, data) = (self.pruned.as_ref()?, &*self.data);
-        Some(pruned::Task { pruned, data, prior, factors, arch: *ARCH })
+        Some(pruned::Task { pruned, data, prior, factors, arch: arch_for(prior.components) })
     }
-}
-
-fn cost_of_one(tree: &Tree, components: usize) -> f64 {
-    components as f64 * (0.5 * tree.n_operations() as f64 + 100.0)
 }
 
 struct Task<'a> {
@@ -183,9 +188,17 @@ impl Bound for Passes {
         counts
     }
 
-    fn cost(&self, components: usize) -> f64 {
-        let pruned = self.pruned.as_ref().map_or(0.0, |pruned| pruned.cost);
-        self.patterns.len() as f64 * cost_of_one(&self.tree, components) + pruned
+    fn cycles(&self) -> Cycles {
+        /// Writing a person's counts out takes longer than finding them.
+        const WRITING: f64 = 3.0;
+        let (n_taken, pruned) =
+            self.pruned.as_ref().map_or((0, 0.0), |own| (own.patterns.len(), own.cost));
+        Cycles {
+            pass: self.patterns.len() as f64 * self.cost_of_one + pruned,
+            plain: (self.patterns.len() + n_taken) as f64 * self.cost_of_one,
+            each: WRITING * pruned,
+            n_taken,
+        }
     }
 
     fn each(
@@ -205,14 +218,5 @@ impl Bound for Passes {
             });
         }
         (0..patterns.len()).filter(|&turn| !is_done[turn]).collect()
-    }
-
-    fn cost_of_each(&self) -> (f64, f64) {
-        /// Writing a person's counts out takes longer than finding them.
-        const WRITING: f64 = 3.0;
-        self.pruned.as_ref().map_or((0.0, 0.0), |pruned| {
-            let n = pruned.patterns.len() as f64;
-            (n / (n + self.patterns.len() as f64), WRITING * pruned.cost / n)
-        })
     }
 }

@@ -7,31 +7,44 @@
 //! L(answers, groups) = on · L(answers, others) + off · unmastered(its answers) · L(rest, others)
 //! ```
 //!
+//! The chance of answers without mastery is a *loss*. It is the same at every level, and needs no
+//! derivative, since an answer that is not counted with mastery is counted without.
+//!
 //! Answers that share no group any longer are multiplied, and equal sums are one step. The groups
 //! with the most answers come first, since those are what ties the others together.
 
 use std::cmp::Reverse;
 use std::ops::{BitAnd, BitOr, BitXor};
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 
 use crate::answers::Answer;
 use crate::structure::sets;
 
-/// The place of a value: some zeros, a one, two for each answer, two for each group, and the steps.
+/// The place of a value: some zeros, a one, one for each answer, two for each group, and the steps.
 pub(super) type Slot = u16;
 /// With a single zero, the way back would wait for each addition to its slope.
 pub(super) const ONE: Slot = 8;
 pub(super) const FIRST_ANSWER: usize = ONE as usize + 1;
 
+/// The place of a loss: a one, one for each answer, and then products.
+type Loss = u16;
+
 /// A person's circuit. Its last step is the likelihood.
+#[derive(Clone)]
 pub(super) struct Program {
     /// Each topic that matters, and its group.
-    pub topics: Box<[[u16; 2]]>,
+    pub topics: Arc<[[u16; 2]]>,
     pub n_groups: usize,
-    /// Each stands for `a · b + c · d`, of earlier slots.
-    pub steps: Box<[[Slot; 4]]>,
+    /// Each stands for the product of two earlier losses.
+    pub losses: Arc<[[Loss; 2]]>,
+    /// Each stands for `a · b + c · d · loss`, of earlier slots.
+    pub steps: Arc<[Step]>,
 }
+
+/// Four slots and a loss.
+pub(super) type Step = [u16; 5];
 
 /// A set of one person's answers, or of their groups.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -71,30 +84,33 @@ impl<const W: usize> Set<W> {
     }
 }
 
-/// Working memory for people with up to `64 * W` answers, and as many groups.
+/// Working memory for people with up to `64 * W` answers, and as many shared groups.
 #[derive(Default)]
 struct Builder<const W: usize> {
     /// For each topic, the answers that depend on it. All are empty between two people.
     dependants: Vec<Set<W>>,
-    /// Each group's answers, and each answer's groups.
+    /// Each group's answers, and the groups that each answer shares with others.
     answers_of: Vec<Set<W>>,
     groups_of: Vec<Set<W>>,
-    steps: Vec<[Slot; 4]>,
+    /// Each answer's likelihood once the groups that it shares are on.
+    alone: Vec<Slot>,
+    losses: Vec<[Loss; 2]>,
+    steps: Vec<Step>,
     first_group: usize,
     first_step: usize,
     most_steps: usize,
     numbers: HashMap<Set<W>, u16>,
     /// Known likelihoods, by their answers and their first group.
     likelihoods: HashMap<(Set<W>, usize), Slot>,
-    unmastered: HashMap<Set<W>, Slot>,
+    unmastered: HashMap<Set<W>, Loss>,
 }
 
 impl<const W: usize> Builder<W> {
     fn is_full(&self) -> bool {
-        self.steps.len() >= self.most_steps
+        self.steps.len().max(self.losses.len()) >= self.most_steps
     }
 
-    fn step(&mut self, step: [Slot; 4]) -> Slot {
+    fn step(&mut self, step: Step) -> Slot {
         if self.is_full() {
             return ONE;
         }
@@ -106,19 +122,19 @@ impl<const W: usize> Builder<W> {
         let zero = (2 * self.steps.len() % usize::from(ONE)) as Slot;
         match (one, other) {
             (ONE, only) | (only, ONE) => only,
-            _ => self.step([one, other, zero, zero + 1]),
+            _ => self.step([one, other, zero, zero + 1, 0]),
         }
     }
 
     /// The likelihood of some answers without mastery. It is split along the `groups`, whose own
     /// are needed anyway.
-    fn without_mastery(&mut self, answers: Set<W>, groups: Set<W>) -> Slot {
-        let Some(first) = answers.first() else { return ONE };
+    fn without_mastery(&mut self, answers: Set<W>, groups: Set<W>) -> Loss {
+        let Some(first) = answers.first().filter(|_| !self.is_full()) else { return 0 };
         if answers == Set::of(first) {
-            return (FIRST_ANSWER + 2 * first) as Slot;
+            return (1 + first) as Loss;
         }
-        if let Some(&slot) = self.unmastered.get(&answers) {
-            return slot;
+        if let Some(&loss) = self.unmastered.get(&answers) {
+            return loss;
         }
         let groups = groups & answers.gather(&self.groups_of);
         let part = sets::members(&groups.0)
@@ -127,9 +143,10 @@ impl<const W: usize> Builder<W> {
             .unwrap_or(Set::of(first));
         let one = self.without_mastery(part, groups);
         let other = self.without_mastery(answers ^ part, groups);
-        let slot = self.times(one, other);
-        self.unmastered.insert(answers, slot);
-        slot
+        self.losses.push([one, other]);
+        let loss = (self.alone.len() + self.losses.len()) as Loss;
+        self.unmastered.insert(answers, loss);
+        loss
     }
 
     /// The likelihood of some answers, if all their groups but these are on.
@@ -144,7 +161,7 @@ impl<const W: usize> Builder<W> {
                 tying = more;
             }
             let factor = match tying.first() {
-                None => (FIRST_ANSWER + 2 * first + 1) as Slot,
+                None => self.alone[first],
                 Some(group) => self.branch(tied, group, tying ^ Set::of(group)),
             };
             (product, answers) = (self.times(product, factor), answers ^ tied);
@@ -160,15 +177,15 @@ impl<const W: usize> Builder<W> {
         let own = self.answers_of[group] & answers;
         let (if_on, rest) =
             (self.likelihood(answers, others), self.likelihood(answers ^ own, others));
-        let lost = self.without_mastery(own, others);
-        let (if_off, off) = (self.times(lost, rest), (self.first_group + 2 * group) as Slot);
-        let slot = self.step([off + 1, if_on, off, if_off]);
+        let (loss, off) =
+            (self.without_mastery(own, others), (self.first_group + 2 * group) as Slot);
+        let slot = self.step([off + 1, if_on, off, rest, loss]);
         self.likelihoods.insert((answers, group), slot);
         slot
     }
 
     /// Finds the groups. Returns each topic that matters, with its group.
-    fn group(&mut self, needs: &[Vec<u64>], answers: &[Answer]) -> Box<[[u16; 2]]> {
+    fn group(&mut self, needs: &[Vec<u64>], answers: &[Answer]) -> Arc<[[u16; 2]]> {
         self.dependants.resize(needs.len(), Set::EMPTY);
         let mut reached = sets::empty(needs.len());
         for (at, answer) in answers.iter().enumerate() {
@@ -193,30 +210,58 @@ impl<const W: usize> Builder<W> {
         topics.into()
     }
 
-    /// Fails if the sets are too small. Else a program, unless it would take `most` steps.
+    /// A program, unless it would take `most` steps.
     fn build(
         &mut self,
         needs: &[Vec<u64>],
         answers: &[Answer],
         most: usize,
-    ) -> Option<Option<Program>> {
-        let topics = (answers.len() <= 64 * W).then(|| self.group(needs, answers))?;
-        let n_groups = Some(self.answers_of.len()).filter(|&n| n <= 64 * W)?;
+    ) -> Result<Program, Unfit> {
+        if answers.len() > 64 * W {
+            return Err(Unfit::Sets);
+        }
+        let topics = self.group(needs, answers);
+        let n_groups = self.answers_of.len();
+        let n_shared = self.answers_of.partition_point(|own| sets::size(&own.0) > 1);
+        if n_shared > 64 * W {
+            return Err(Unfit::Sets);
+        }
         self.groups_of = vec![Set::EMPTY; answers.len()];
-        for (group, own) in self.answers_of.iter().enumerate() {
+        for (group, own) in self.answers_of[..n_shared].iter().enumerate() {
             sets::members(&own.0).for_each(|at| sets::insert(&mut self.groups_of[at].0, group));
         }
-        self.first_group = FIRST_ANSWER + 2 * answers.len();
+        self.first_group = FIRST_ANSWER + answers.len();
         self.first_step = self.first_group + 2 * n_groups;
         self.most_steps = most.min(usize::from(Slot::MAX) - self.first_step);
         self.steps.clear();
+        self.losses.clear();
         self.likelihoods.clear();
         self.unmastered.clear();
+        self.alone = (0..answers.len()).map(|at| (FIRST_ANSWER + at) as Slot).collect();
+        for group in n_shared..n_groups {
+            let answer = self.answers_of[group].first().expect("a group has an answer");
+            let (off, mastered) = ((self.first_group + 2 * group) as Slot, self.alone[answer]);
+            self.alone[answer] = self.step([off + 1, mastered, off, ONE, 1 + answer as Loss]);
+        }
         let all = |n| (0..n).map(Set::of).fold(Set::EMPTY, Set::bitor);
-        let likelihood = self.likelihood(all(answers.len()), all(n_groups));
-        self.step([likelihood, ONE, 0, 0]);
-        Some((!self.is_full()).then(|| Program { topics, n_groups, steps: self.steps[..].into() }))
+        let likelihood = self.likelihood(all(answers.len()), all(n_shared));
+        self.step([likelihood, ONE, 0, 0, 0]);
+        if self.is_full() {
+            return Err(Unfit::Steps);
+        }
+        Ok(Program {
+            topics,
+            n_groups,
+            losses: self.losses[..].into(),
+            steps: self.steps[..].into(),
+        })
     }
+}
+
+/// What a [`Builder`] had too little room in.
+enum Unfit {
+    Sets,
+    Steps,
 }
 
 /// Makes programs, one after another.
@@ -233,10 +278,13 @@ impl Compiler {
         most: usize,
     ) -> Option<Program> {
         /// Hardly a program has fewer steps for each answer.
-        const LEAST_STEPS: usize = 4;
+        const LEAST_STEPS: usize = 3;
         if LEAST_STEPS * answers.len() > most {
             return None;
         }
-        self.0.build(needs, answers, most).or_else(|| self.1.build(needs, answers, most)).flatten()
+        match self.0.build(needs, answers, most) {
+            Err(Unfit::Sets) => self.1.build(needs, answers, most).ok(),
+            built => built.ok(),
+        }
     }
 }

@@ -24,7 +24,7 @@ use crate::runtime::{Control, checkpoint};
 use compile::{Compiler, FIRST_ANSWER, ONE, Program};
 
 /// The cycles of a step, and of a topic, in one vector of levels.
-const STEP_COST: f64 = 20.0;
+const STEP_COST: f64 = 24.0;
 const TOPIC_COST: f64 = 11.0;
 /// A program takes a few kilobytes. Those past this many are compiled again for each pass.
 const MAX_KEPT: usize = 1 << 19;
@@ -45,23 +45,35 @@ pub(super) struct Pruned {
 }
 
 impl Pruned {
-    /// Takes those of the `patterns` whose programs cost less than `cycles`.
+    /// Takes the patterns whose programs cost less than `cycles`. Whoever answered no topic whose
+    /// needs have changed fares as they did `earlier`.
     pub fn new(
         needs: &Needs,
         data: &Responses,
-        patterns: &[u32],
         (components, cycles): (usize, f64),
+        earlier: Option<&Self>,
     ) -> Self {
         let mut pruned =
             Self { needs: needs.clone(), patterns: Vec::new(), kept: Vec::new(), cost: 0.0 };
         let vectors = components.div_ceil(8) as f64;
         // Compiling takes several passes' time, which a bare gain would not win back.
         let most = (cycles / vectors / STEP_COST / 2.0) as usize;
-        for some in patterns.chunks(1 << 14) {
-            let compile = |compiler: &mut Compiler, &pattern: &u32| {
-                checkpoint();
-                Some((pattern, compiler.compile(needs, &data.answers(pattern as usize), most)?))
+        let earlier = earlier.filter(|earlier| earlier.kept.len() == earlier.patterns.len());
+        let is_unchanged: Vec<_> = (0..needs.len())
+            .map(|topic| earlier.is_some_and(|earlier| earlier.needs[topic] == needs[topic]))
+            .collect();
+        let compile = |compiler: &mut Compiler, &pattern: &u32| {
+            checkpoint();
+            let answers = data.answers(pattern as usize);
+            let program = match earlier {
+                Some(earlier) if answers.iter().all(|own| is_unchanged[own.item as usize]) => {
+                    earlier.kept[earlier.find(pattern)?].clone()
+                }
+                _ => compiler.compile(needs, &answers, most)?,
             };
+            Some((pattern, program))
+        };
+        for some in data.weighted_patterns().chunks(1 << 14) {
             let found = some.par_iter().with_min_len(64).map_init(Compiler::default, compile);
             for (pattern, program) in found.flatten_iter().collect::<Vec<_>>() {
                 pruned.patterns.push(pattern);
@@ -145,7 +157,7 @@ impl WithSimd for Job<'_> {
                 }
                 (Goal::Each(_), None) => {}
                 (Goal::Each(sink), Some(_)) => {
-                    levels.take(program, &mut own.prior);
+                    levels.take(program, &mut own);
                     sink(turn, &own);
                 }
             }
@@ -164,6 +176,7 @@ struct Levels<'a, L: Lanes> {
     /// For each slot, the derivative of the log-likelihood. Whoever reads one last sets it to zero,
     /// which saves a sweep through the cache.
     slopes: Vec<L::V>,
+    losses: Vec<f64>,
 }
 
 struct LevelVector<V> {
@@ -196,7 +209,7 @@ impl<'a, L: Lanes> Levels<'a, L> {
                 sums: vec![[zero; 2]; n_topics],
             });
         }
-        Self { lanes, prior, vectors, slopes: Vec::new() }
+        Self { lanes, prior, vectors, slopes: Vec::new(), losses: Vec::new() }
     }
 
     /// Adds a person with a `weight`, and leaves the counts of their answers in `own`. Returns
@@ -210,21 +223,26 @@ impl<'a, L: Lanes> Levels<'a, L> {
         scratch: &mut Scratch,
         own: &mut OwnCounts,
     ) -> Option<f64> {
-        let (lanes, first_group) = (self.lanes, FIRST_ANSWER + 2 * answers.len());
+        let (lanes, first_group) = (self.lanes, FIRST_ANSWER + answers.len());
         let n = first_group + 2 * program.n_groups + program.steps.len();
         let values = scratch.get::<L::V>(self.vectors.len() * n);
         self.slopes.resize(n.max(self.slopes.len()), lanes.splat(0.0));
         let slopes = &mut self.slopes[..n];
+        let losses = &mut self.losses;
+        losses.clear();
+        losses.push(1.0);
+        losses.extend(answers.iter().map(|&answer| factors.values[factors.row(answer).start]));
+        for &[one, other] in &*program.losses {
+            losses.push(losses[usize::from(one)] * losses[usize::from(other)]);
+        }
         let mut total = 0.0;
         for (vector, values) in self.vectors.iter().zip(values.chunks_exact_mut(n)) {
             values[..ONE.into()].fill(lanes.of(0.0));
             values[usize::from(ONE)] = lanes.of(1.0);
-            for (slots, &answer) in values[FIRST_ANSWER..].as_chunks_mut().0.iter_mut().zip(answers)
-            {
-                let row = &factors.values[factors.row(answer)];
-                *slots = [lanes.splat(row[0]), lanes.splat(row[1])];
+            for (slot, &answer) in values[FIRST_ANSWER..].iter_mut().zip(answers) {
+                *slot = lanes.splat(factors.values[factors.row(answer).start + 1]);
             }
-            forward(lanes, program, &vector.chances, first_group, values);
+            forward(lanes, (program, losses), &vector.chances, first_group, values);
             total += raw(&lanes.mul(vector.weights, values[n - 1])).iter().sum::<f64>();
         }
         if total < LEAST_TOTAL {
@@ -235,12 +253,15 @@ impl<'a, L: Lanes> Levels<'a, L> {
         for (vector, values) in self.vectors.iter_mut().zip(values.chunks_exact(n)) {
             slopes[n - 1] = lanes.mul(vector.weights, lanes.splat(weight / total));
             vector.people = lanes.mul_add(slopes[n - 1], values[n - 1], vector.people);
-            backward(lanes, program, &mut vector.sums, first_group, values, slopes);
-            let counts = own.answers.iter_mut().flat_map(|(_, classes)| classes);
-            for (count, slot) in counts.zip(FIRST_ANSWER..) {
-                *count += raw(&values[slot])[0] * sum_of_lanes(slopes[slot]);
+            backward(lanes, (program, losses), &mut vector.sums, first_group, values, slopes);
+            for ((_, [_, mastered]), slot) in own.answers.iter_mut().zip(FIRST_ANSWER..) {
+                *mastered += raw(&values[slot])[0] * sum_of_lanes(slopes[slot]);
             }
             slopes[..first_group + 2 * program.n_groups].fill(lanes.splat(0.0));
+        }
+        for ((_, [unmastered, mastered]), &loss) in own.answers.iter_mut().zip(&losses[1..]) {
+            // Rounding must not count an answer where it is impossible.
+            *unmastered = if loss > 0.0 { (weight - *mastered).max(0.0) } else { 0.0 };
         }
         Some(total)
     }
@@ -265,25 +286,26 @@ impl<'a, L: Lanes> Levels<'a, L> {
     /// A multiple of a topic's own chances has no gradient, and is taken away so that only the
     /// cell for "on" is left.
     #[inline(always)]
-    fn take(&mut self, program: &Program, counts: &mut Vec<(usize, f64)>) {
-        const NEGLIGIBLE: f64 = 1e-6;
-        let (lanes, prior, zero) = (self.lanes, self.prior, self.lanes.splat(0.0));
-        counts.clear();
-        for (vector, first) in self.vectors.iter_mut().zip((0..).step_by(L::N)) {
-            let (people, mut likely) = (std::mem::replace(&mut vector.people, zero), Vec::new());
-            for (level, (lane, &share)) in
-                (first..prior.components).zip(raw(&people).iter().enumerate())
-            {
-                counts.push((level, share));
-                likely.extend((share > NEGLIGIBLE).then(|| (lane, prior.span(level).start + 1)));
-            }
-            for &[topic, _] in &program.topics {
-                let topic = usize::from(topic);
-                let [all, scaled] = std::mem::replace(&mut vector.sums[topic], [zero; 2]);
+    fn take(&mut self, program: &Program, own: &mut OwnCounts) {
+        let (lanes, n_levels, zero) = (self.lanes, self.prior.components, self.lanes.splat(0.0));
+        own.weights.clear();
+        own.places.clear();
+        own.places.extend(program.topics.iter().map(|&[topic, _]| 2 * usize::from(topic) + 1));
+        // Whole vectors are written, and each overwrites what the one before wrote in excess.
+        own.cells.resize(own.places.len() * n_levels + L::N, 0.0);
+        for (turn, &[topic, _]) in program.topics.iter().enumerate() {
+            for (vector, first) in self.vectors.iter_mut().zip((0..).step_by(L::N)) {
+                let [all, scaled] =
+                    std::mem::replace(&mut vector.sums[usize::from(topic)], [zero; 2]);
                 let net = lanes.mul_add(scaled, lanes.splat(-1.0), all);
-                counts.extend(likely.iter().map(|&(lane, on)| (on + 2 * topic, raw(&net)[lane])));
+                own.cells[turn * n_levels + first..][..L::N].copy_from_slice(raw(&net));
             }
         }
+        own.cells.truncate(own.places.len() * n_levels);
+        for vector in &mut self.vectors {
+            own.weights.extend(raw(&std::mem::replace(&mut vector.people, zero)));
+        }
+        own.weights.truncate(n_levels);
     }
 }
 
@@ -303,7 +325,7 @@ fn sum_of_lanes<V: bytemuck::Pod>(mut vector: V) -> f64 {
 #[inline(always)]
 fn forward<L: Lanes>(
     lanes: L,
-    program: &Program,
+    (program, losses): (&Program, &[f64]),
     chances: &[[L::V; 2]],
     first_group: usize,
     values: &mut [L::V],
@@ -311,17 +333,18 @@ fn forward<L: Lanes>(
     let slot = first_group + 2 * program.n_groups;
     let groups = values[first_group..slot].as_chunks_mut().0;
     groups.fill([lanes.of(0.0), lanes.of(1.0)]);
-    for &[topic, group] in &program.topics {
+    for &[topic, group] in &*program.topics {
         let ([off, on], [own_off, own_on]) =
             (&mut groups[usize::from(group)], chances[usize::from(topic)]);
         (*off, *on) = (lanes.mul_add(*on, own_off, *off), lanes.mul(*on, own_on));
     }
-    for (&[a, b, c, d], slot) in program.steps.iter().zip(slot..values.len()) {
+    for (&[a, b, c, d, loss], slot) in program.steps.iter().zip(slot..values.len()) {
+        let loss = lanes.splat(losses[usize::from(loss)]);
         // SAFETY: a step refers to earlier slots only.
         let (a, b, c, d) = unsafe {
             (at(values, a.into()), at(values, b.into()), at(values, c.into()), at(values, d.into()))
         };
-        values[slot] = lanes.mul_add(a, b, lanes.mul(c, d));
+        values[slot] = lanes.mul_add(a, b, lanes.mul(lanes.mul(c, loss), d));
     }
 }
 
@@ -329,16 +352,19 @@ fn forward<L: Lanes>(
 #[inline(always)]
 fn backward<L: Lanes>(
     lanes: L,
-    program: &Program,
+    (program, losses): (&Program, &[f64]),
     sums: &mut [[L::V; 2]],
     first_group: usize,
     values: &[L::V],
     slopes: &mut [L::V],
 ) {
     assert_eq!(slopes.len(), values.len());
-    for (&[a, b, c, d], slot) in program.steps.iter().rev().zip((0..values.len()).rev()) {
+    for (&[a, b, c, d, loss], slot) in program.steps.iter().rev().zip((0..values.len()).rev()) {
         let slope = std::mem::replace(&mut slopes[slot], lanes.splat(0.0));
-        for (own, other) in [(a, b), (b, a), (c, d), (d, c)] {
+        let lessened = lanes.mul(slope, lanes.splat(losses[usize::from(loss)]));
+        for (own, other, slope) in
+            [(a, b, slope), (b, a, slope), (c, d, lessened), (d, c, lessened)]
+        {
             // SAFETY: as in `forward`.
             unsafe {
                 let own = slopes.get_unchecked_mut(usize::from(own));
@@ -351,7 +377,7 @@ fn backward<L: Lanes>(
         let [by_off, by_on] = *group;
         *group = [lanes.mul_add(by_off, off, lanes.mul(by_on, on)), by_off];
     }
-    for &[topic, group] in &program.topics {
+    for &[topic, group] in &*program.topics {
         let (sums, [all, off]) = (&mut sums[usize::from(topic)], groups[usize::from(group)]);
         *sums = [lanes.add(sums[0], all), lanes.add(sums[1], off)];
     }

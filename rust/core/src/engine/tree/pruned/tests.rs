@@ -79,7 +79,10 @@ proptest! {
             expected.add_person(weight, &answers, &posterior, design.engine.probes(), factors);
         }
 
-        let mut pruned = Pruned::new(&needs, data, &patterns, (levels, f64::INFINITY));
+        let mut other_needs = needs.to_vec();
+        other_needs[n - 1] = sets::of(n, 0..n);
+        let earlier = Pruned::new(&other_needs.into(), data, (levels, f64::INFINITY), None);
+        let mut pruned = Pruned::new(&needs, data, (levels, f64::INFINITY), Some(&earlier));
         prop_assert_eq!(&pruned.patterns, &patterns);
         pruned.kept.truncate(patterns.len() / 2);
         let places: Vec<_> = (0..patterns.len()).collect();
@@ -90,14 +93,19 @@ proptest! {
             apart.log_likelihood = together.log_likelihood;
             task.each(&places, &mut |at, own| {
                 let weight = data.weights()[at];
-                own.prior.iter().for_each(|&(cell, count)| apart.prior[cell] += weight * count);
+                crate::add_scaled(&mut apart.prior, weight, &own.weights);
+                for (place, counts) in own.places.iter().zip(own.cells.chunks(levels)) {
+                    for (level, count) in counts.iter().enumerate() {
+                        apart.prior[prior.span(level).start + place] += weight * count;
+                    }
+                }
                 for (answer, classes) in &own.answers {
                     crate::add_scaled(&mut apart.factors[factors.row(*answer)], weight, classes);
                 }
             });
-            for (found, error) in [(together, 1e-9), (apart, 1e-4)] {
+            for found in [together, apart] {
                 for (found, expected) in essentials(&found, prior).iter().zip(essentials(&expected, prior)) {
-                    prop_assert!((found - expected).abs() < error, "{found} {expected}");
+                    prop_assert!((found - expected).abs() < 1e-9, "{found} {expected}");
                 }
             }
         }
