@@ -10,6 +10,7 @@ import pytest
 
 import learnspace as ls
 from learnspace import _core
+from learnspace.discover import _neighbours
 
 ITEMS = list("abcdefg")
 LINKS = [("a", "b"), ("a", "c"), ("b", "d"), ("c", "e"), ("d", "f"), ("e", "g")]
@@ -180,6 +181,39 @@ def test_local_refits_find_a_link_hidden_in_error_rates_and_clear_its_neighbours
 def test_local_refits_do_not_mistake_an_unfitted_model_for_a_false_link(tree_answers):
     table = ls.check_prerequisites(tree(TREE, slip=0.3, guess=0.3), tree_answers)
     assert table["gain"].count() == 12 and table["gain"].max() < 3
+
+
+@pytest.mark.usefixtures("no_cheap_fits")
+def test_local_refits_find_a_link_that_a_large_guess_hides_from_the_likelihood():
+    apart = [link for link in TREE if link[1] != "t69"]
+    answers = ls.Responses(tree(apart).simulate(1000, 1))
+    fit = fitted(tree([*apart, ("t40", "t69")]), answers)
+    assert fitted(tree(apart), answers).log_likelihood - fit.log_likelihood < 7
+    table = ls.check_prerequisites(fit, answers)
+    assert table.filter(pl.col("p_adjusted") < 0.05)[:, :2].rows() == [("t40", "t69")]
+
+
+def test_dropping_a_link_first_keeps_a_given_one_that_it_implies():
+    # t3 needs t1, which comes three links before t20.
+    first, *others = _neighbours.looser(tree([*TREE, ("t20", "t3")]).structure, ("t20", "t3"))
+    assert set(first.prerequisites().rows()) == set(TREE)
+    assert others and all(("t1", "t3") not in own.prerequisites().rows() for own in others)
+
+
+@pytest.mark.usefixtures("no_cheap_fits")
+def test_local_refits_leave_true_links_to_items_that_are_easy_to_guess():
+    guess = np.where(np.arange(70) % 7 == 6, 0.5, 0.1)
+    answers = ls.Responses(tree(TREE, guess=guess).simulate(1000, 1))
+    assert ls.check_prerequisites(fitted(tree(TREE), answers), answers)["gain"].max() < 5
+
+
+@pytest.mark.usefixtures("no_cheap_fits")
+def test_a_link_that_no_answer_concerns_gets_no_refit(tree_answers):
+    links = [link for link in TREE if link[1] not in ("t68", "t69")] + [("t68", "t69")]
+    log = tree_answers.drop("t68", "t69").head(200).with_row_index("person")
+    log = log.unpivot(index="person", variable_name="item", value_name="correct")
+    table = ls.check_prerequisites(tree(links), log, refits=len(links))
+    assert table.filter(pl.col("gain").is_null())[:, :2].rows() == [("t68", "t69")]
 
 
 def test_the_screen_finds_a_missing_link_among_few_answers_a_person():

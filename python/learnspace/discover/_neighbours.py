@@ -1,9 +1,12 @@
 """Structures that differ in one link, and quick fits of them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .. import _core
 from ..data.responses import Responses
 from ..data.structure import Structure
 from ..estimate.fit import Fit
@@ -21,6 +24,14 @@ def direct_links(structure: Structure) -> set[Link]:
     return set(structure.prerequisites().rows())
 
 
+def order_of(structure: Structure) -> NDArray[np.bool_]:
+    """Whether a row's item is the column's, or one of its prerequisites."""
+    order = np.eye(len(structure.items), dtype=bool)
+    for item, needed in enumerate(structure.core.necessary()):
+        order[needed, item] = True
+    return order
+
+
 def is_partial_order(structure: Structure) -> bool:
     """Whether its direct links alone describe a structure."""
     if not structure.is_learning_space:
@@ -32,7 +43,7 @@ def is_partial_order(structure: Structure) -> bool:
     return order.core.count_up_to(structure.n_states) is not None
 
 
-def without(links: set[Link], link: Link) -> list[set[Link]]:
+def without[T](links: set[tuple[T, T]], link: tuple[T, T]) -> list[set[tuple[T, T]]]:
     """The ways to drop a link, from the loosest to the one that keeps all else that it implied.
 
     The item may still need what its prerequisite needs, and its dependents the prerequisite.
@@ -43,11 +54,21 @@ def without(links: set[Link], link: Link) -> list[set[Link]]:
     return [links - {link} | kept for kept in (set(), below, above, below | above)]
 
 
-def looser(structure: Structure, link: Link) -> list[Structure]:
-    """The distinct structures that dropping a link can leave."""
-    ways = (sorted(links) for links in without(direct_links(structure), link))
-    found = (Structure.from_prerequisites(links, structure.items) for links in ways)
-    return list({frozenset(direct_links(one)): one for one in found}.values())
+def looser(structure: Structure, link: Link) -> Iterator[Structure]:
+    """The distinct structures that dropping a link can leave.
+
+    The first keeps every other link that the author gave, even if this one implied it. The second
+    keeps all that it implied.
+    """
+    items, seen = list(structure.items), set()
+    pair = items.index(link[0]), items.index(link[1])
+    direct, clauses = set(structure.core.direct_prerequisites()), structure.core.clauses() or []
+    given = {(one, at) for at, own in enumerate(clauses) if len(own) == 1 for one in own[0]}
+    for links in ((direct | given) - {pair}, *reversed(without(direct, pair))):
+        core = _core.Structure.from_prerequisites(items, sorted(links), False)
+        if (key := frozenset(core.direct_prerequisites())) not in seen:
+            seen.add(key)
+            yield Structure(core)
 
 
 def moved(model: Blim, structure: Structure) -> Blim:
@@ -70,8 +91,6 @@ def n_cheap_fits(model: StaticModel, responses: Responses, levels: int = 1) -> i
     return min(int(REFIT_BUDGET / (size * max(responses.n_patterns, 2000) * levels)), MAX_REFITS)
 
 
-def quick_fit(
-    model: StaticModel, responses: Responses, threads: int | None, tol: float = 0.01
-) -> Fit[Any]:
-    """One start, by default to the precision that a comparison needs."""
-    return model.fit(responses, starts=1, tol=tol, threads=threads, progress=False)
+def quick_fit(model: StaticModel, responses: Responses, threads: int | None) -> Fit[Any]:
+    """One start, to the precision that a comparison needs."""
+    return model.fit(responses, starts=1, tol=0.01, threads=threads, progress=False)

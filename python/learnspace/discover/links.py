@@ -15,7 +15,7 @@ from ..data.structure import Structure
 from ..errors import ModelError
 from ..estimate.fit import Fit
 from ..models.blim import DEFAULT_LEVELS, MAX_FREE_STATES, Blim, SimpleLearning
-from ..runtime import Progress, running, whole
+from ..runtime import Progress, run, running, whole
 from ._evidence import LEVEL, MAX_UNSCREENED, Change, Evidence, Score, judged, ranked
 from ._local import local_gains
 from ._neighbours import (
@@ -25,6 +25,7 @@ from ._neighbours import (
     looser,
     moved,
     n_cheap_fits,
+    order_of,
     quick_fit,
 )
 
@@ -48,21 +49,13 @@ def _named(model: Blim, links: Sequence[Sequence[int]]) -> pl.DataFrame:
     return pl.DataFrame(rows, {"prerequisite": str, "item": str}, orient="row")
 
 
-def _order(structure: Structure) -> NDArray[np.bool_]:
-    """Whether a row's item is the column's, or one of its prerequisites."""
-    order = np.eye(len(structure.items), dtype=bool)
-    for item, needed in enumerate(structure.core.necessary()):
-        order[needed, item] = True
-    return order
-
-
 def _unlinked(model: Blim) -> NDArray[np.intp]:
     """The links that could be added.
 
     In a small structure, each runs from the item that is mastered more often. In a large one a
     missing link bends those shares, and the neighbours tell the direction better.
     """
-    order = _order(model.structure)
+    order = order_of(model.structure)
     is_open = ~(order | order.T)
     if len(order) <= MAX_UNSCREENED:
         nobody = Responses({item: [None] for item in model.items})
@@ -140,9 +133,8 @@ def _refits(
         )
     n_cheap = n_cheap_fits(model, responses, max(levels, 1))
     if levels and n_cheap < len(links):
-        if not is_fitted:
-            model = quick_fit(model, responses, threads, tol=1).model
-        gains = local_gains(model, responses, links, table["z"].to_numpy(), refits, threads)
+        z = table["z"].to_numpy()
+        gains = local_gains(model, responses, links, z, refits, is_fitted, run(threads))
         return [(gain, _ratio_bound(gain)) for gain in gains]
     if doubted := links[: refits or n_cheap]:
         base = quick_fit(model, responses, threads)
