@@ -269,6 +269,15 @@ def test_person_fit_and_chi_squared_match_the_table_of_all_patterns():
     assert (found.statistic, found.p_value) == pytest.approx(tuple(expected))
 
 
+def test_a_simulated_chi_squared_ends_early_only_if_the_model_fits():
+    model = ls.Blim(ls.Structure.from_prerequisites(itertools.pairwise("abcdefgh")))
+    frame = model.simulate(400, 1)
+    samples = 10 / ls.chi_squared(model.fit(frame, starts=1), n=10**6).p_value
+    assert samples == pytest.approx(round(samples)) and samples < 200
+    copied = frame.with_columns(h="a", g="b")
+    assert ls.chi_squared(model.fit(copied, starts=1), n=30).p_value == 1 / 31
+
+
 def test_mutual_information_matches_the_joint_table():
     prior, right = BLIM.state_probabilities(), np.where(STATES, 1 - BLIM.slip, BLIM.guess)
     for answers in itertools.product([False, True], repeat=2):

@@ -29,11 +29,6 @@ type Selection = Literal["fixed"] | Assessment | None
 type Shown = tuple[Numbers, Numbers, NDArray[np.int8], Numbers, Floats]
 
 
-def require_fit(fit: object) -> None:
-    if not isinstance(fit, Fit):
-        raise ModelError(f"expected a fit, got {type(fit).__name__}; call its fit method first")
-
-
 def require_model(model: object) -> StaticModel | ModelOverTime:
     if not isinstance(model, StaticModel | ModelOverTime):
         raise ModelError(

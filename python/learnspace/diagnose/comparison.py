@@ -8,10 +8,9 @@ import polars as pl
 from ..data.responses import Responses
 from ..errors import DataError, ModelError
 from ..estimate import validation
-from ..estimate.fit import Fit
+from ..estimate.fit import Fit, require_fit
 from ..estimate.validation import CrossValidation, standard_error
 from ..measure.subject import require_local
-from .case import require_fit
 from .draws import Draws
 
 

@@ -12,12 +12,12 @@ import polars as pl
 from .. import _core
 from ..data.names import quoted
 from ..errors import ConvergenceWarning, DataError, ModelError, TooLargeError
-from ..estimate.fit import Fit, tail_of
+from ..estimate.fit import Fit, require_fit, tail_of
 from ..estimate.protocols import Estimable
 from ..measure.subject import require_local
 from ..runtime import Floats, Progress, Run, running, to_json, whole
 from ._convergence import diagnose
-from .case import case_of, require_fit
+from .case import case_of
 
 #: Chains count as mixed up to this R-hat, and from this many effective draws.
 MOST_R_HAT = 1.05

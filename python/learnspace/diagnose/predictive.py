@@ -8,11 +8,11 @@ import polars as pl
 
 from .. import _core
 from ..errors import DataError, ModelError
-from ..estimate.fit import Fit
+from ..estimate.fit import Fit, require_fit
 from ..estimate.wald import Test
 from ..measure.goodness import is_sparse
 from ..runtime import Floats, Progress, running, whole
-from .case import Answers, Case, Selection, Subject, case_of, require_fit
+from .case import Answers, Case, Selection, Subject, case_of
 
 _SUMS = _core.Case.sums()
 _MEANS = ["observed", "expected", "log_loss", "rps", "surprise", "outfit"]
@@ -151,6 +151,10 @@ def check_people(
     return case.with_people(table)
 
 
+#: A simulated p-value is plainly large once so many samples are more extreme.
+ENOUGH_LARGER = 10
+
+
 def _pearson(case: Case) -> float:
     weights, people = case.responses.weights, np.empty(case.responses.n_people)
     for part in case.responses.parts:
@@ -179,7 +183,8 @@ def chi_squared(fit: Fit[Any], *, n: int = 200, seed: int = 0, threads: int | No
     """Pearson's χ² over all complete patterns of answers.
 
     With fewer than five people for each possible pattern, it does not follow the χ² distribution,
-    and the p-value is its rank among `n` simulated samples. `fit.m2` has more power there.
+    and the p-value is its rank among up to `n` simulated samples. They end once ten are larger
+    (Besag and Clifford, 1991), so large p-values are rough. `fit.m2` has more power there.
     """
     require_fit(fit)
     case, n, seed = case_of(fit, None, threads), whole("n", n, 1), whole("seed", seed)
@@ -190,5 +195,9 @@ def chi_squared(fit: Fit[Any], *, n: int = 200, seed: int = 0, threads: int | No
     statistic = _pearson(case)
     if not is_sparse(fit):
         return Test(statistic, fit.df, _core.chi_squared_tail(statistic, fit.df) or 0.0)
-    larger = sum(_simulated_pearson(fit, seed * n + at, threads) >= statistic for at in range(n))
+    larger = 0
+    for drawn in range(1, n + 1):
+        larger += _simulated_pearson(fit, seed * n + drawn - 1, threads) >= statistic
+        if larger == ENOUGH_LARGER:
+            return Test(statistic, fit.df, larger / drawn)
     return Test(statistic, fit.df, (1 + larger) / (1 + n))

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from .. import _core
 from ..data.names import name_of, names_of, quoted
 from ..data.structure import Structure
 from ..errors import DataError, ModelError
-from ..models.storage import write_text
+from ..models.storage import as_path, write_text
 from ..runtime import whole
 
 FORMAT, VERSION = "learnspace-query", 1
@@ -113,7 +112,7 @@ class Query:
     def load(cls, path: str | os.PathLike[str]) -> Query:
         """Resumes a saved interview."""
         try:
-            return cls.from_json(Path(path).read_text(encoding="utf-8-sig"))
+            return cls.from_json(as_path(path).read_text(encoding="utf-8-sig"))
         except (ModelError, UnicodeDecodeError) as error:
             raise ModelError(f"{path}: {error}") from None
 

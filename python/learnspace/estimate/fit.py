@@ -39,6 +39,11 @@ def tail_of(level: float) -> float:
     return (1 - level) / 2
 
 
+def _check_information(information: object) -> None:
+    if information not in (None, "observed", "products"):
+        raise ModelError(f'information must be "observed" or "products", got {information!r}')
+
+
 class Fit[M: Estimable]:
     """What `fit` found. Statistics that take further passes are computed on request.
 
@@ -313,8 +318,7 @@ class Fit[M: Estimable]:
                 f"the information matrix holds for maximum likelihood, not for {self.method!r}; "
                 "use fit.bootstrap()"
             )
-        if information not in (None, "observed", "products"):
-            raise ModelError(f'information must be "observed" or "products", got {information!r}')
+        _check_information(information)
         return to_json(information)
 
     def _estimates_under(self, all_weights: Iterable[Floats], job: Run) -> Floats:
@@ -330,6 +334,7 @@ class Fit[M: Estimable]:
         self, information: Information = None, progress: Progress = None
     ) -> tuple[pl.Series, Floats]:
         """Each parameter's status, and a matrix `E` such that `E.T @ E` is their covariance."""
+        _check_information(information)
         if information not in self._errors:
             with running(self._run[0], progress) as job:
                 self._errors[information] = self._find_errors(information, job)
@@ -583,10 +588,18 @@ class Fit[M: Estimable]:
         is_small = self.n_parameters * len(self._counts) <= _MOST_CHECKED
         is_checked = is_small and not self.model.known_trade_offs()
         status = self._marked(self.status["status"]) if is_checked else self.status
-        return summarise(self, status.with_columns(estimate=self.model.values))
+        estimates = pl.Series("estimate", self.model.values)
+        return summarise(self, status if is_checked else status.hstack([estimates]))
 
     def __repr__(self) -> str:
         return f"<Fit of {self.model!r}, log-likelihood {self.log_likelihood:.3f}>"
+
+
+def require_fit(fit: object, argument: str = "fit") -> None:
+    if not isinstance(fit, Fit):
+        raise ModelError(
+            f"expected a fit as {argument}, got {type(fit).__name__}; call its fit method first"
+        )
 
 
 def likelihood_ratio(simpler: Fit[Any], richer: Fit[Any]) -> Test:
@@ -595,6 +608,8 @@ def likelihood_ratio(simpler: Fit[Any], richer: Fit[Any]) -> Test:
     The p-value is that of the chi-squared distribution. It is conservative if the special case
     lies on a boundary, as when states are left out.
     """
+    require_fit(simpler, "simpler")
+    require_fit(richer, "richer")
     if simpler.responses.is_survey or richer.responses.is_survey:
         raise DataError("a likelihood ratio does not hold under sampling weights; use fit.wald")
     simpler, richer = sorted((simpler, richer), key=lambda fit: fit.n_parameters)

@@ -201,7 +201,7 @@ class DynamicNetwork(ChainModel):
 
     def transition(self, node: str) -> tuple[tuple[str, ...], Floats]:
         """A node's parents and the table of its next level, as from `Network.table`."""
-        if node not in self.next_nodes:
+        if not isinstance(node, str) or node not in self.next_nodes:
             raise ModelError(f"{node!r} has no transition; {quoted(self.next_nodes)} have")
         return self.step.parents(self.next_nodes[node]), self.step.table(self.next_nodes[node])
 
