@@ -15,7 +15,7 @@ $(VENV)/builder:
 	touch $@
 
 $(VENV)/ready: pyproject.toml $(VENV)/builder
-	$(VENV)/bin/python -m pip install --quiet --group dev
+	$(VENV)/bin/python -m pip install --quiet --no-compile --group dev
 	touch $@
 
 # Without a group, maturin would install all the development tools.

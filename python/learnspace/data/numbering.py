@@ -49,7 +49,9 @@ def number(column: pl.Series) -> tuple[pl.Series, Numbers]:
         codes = [seen.setdefault(value, len(seen)) for value in column.to_list()]
         return pl.Series(column.name, list(seen), column.dtype), np.array(codes, dtype=np.uint32)
     if column.dtype == pl.String:
-        column = column.cast(pl.Categorical(pl.Categories.random()))
+        # Unlike a series' own cast, this one is parallel.
+        cast = pl.all().cast(pl.Categorical(pl.Categories.random()))
+        column = column.to_frame().lazy().select(cast).collect(engine="streaming").to_series()
     if isinstance(column.dtype, pl.Categorical | pl.Enum):
         distinct, places = number(column.to_physical())
         return distinct.cat.to(column.dtype).cast(pl.String), places

@@ -106,9 +106,11 @@ def _is_row(state: object) -> bool:
 
 
 def _are_rows(states: list[Any]) -> bool:
+    if list not in set(map(type, states)):
+        return False
     rows = list(map(_is_row, states))
-    if not states or all(rows):
-        return bool(states)
+    if all(rows):
+        return True
     # One row with a repeat shows that all are rows. Any other cell is then refused by its place.
     pairs = zip(states, rows, strict=True)
     is_table = all(isinstance(one, list) and len(one) == len(states[0]) for one in states)
@@ -118,7 +120,7 @@ def _are_rows(states: list[Any]) -> bool:
 def _matrix(states: Any, items: Iterable[object] | None) -> tuple[list[str], NDArray[np.bool_]]:
     if not is_frame(states) and not isinstance(states, np.ndarray | Mapping):
         states = [
-            one if isinstance(one, str | set | frozenset) else _listed("a state", one)
+            one if isinstance(one, (str, set, frozenset)) else _listed("a state", one)
             for one in _listed("states", states)
         ]
         if not _are_rows(states):

@@ -116,17 +116,21 @@ def _findings(fit: Fitted, parameters: pl.DataFrame) -> tuple[list[str], list[st
     """What is wrong, the gravest first, and the items that it concerns in that order."""
     lines = [] if fit.converged else ["The search stopped short of a maximum; raise max_iter."]
     named: dict[str, None] = {}
-    for text, applies in _FINDINGS.items():
-        owners = parameters.filter(applies).select(pl.coalesce("item", "parameter")).to_series()
-        if new := [name for name in owners.unique(maintain_order=True) if name not in named]:
+    owner = pl.coalesce("item", "parameter")
+    found = parameters.select(
+        *(owner.filter(applies).implode().alias(text) for text, applies in _FINDINGS.items()),
+        shares=_STATUS.filter(_IS_SHARE).implode(),
+    ).row(0, named=True)
+    for text in _FINDINGS:
+        if new := [name for name in dict.fromkeys(found[text]) if name not in named]:
             lines.append(text.format(quoted(new, 8 if named else _MOST_ROWS)))
             named |= dict.fromkeys(new)
-    shares = parameters.filter(_IS_SHARE)["status"]
+    shares = found["shares"]
     for status, text in [
         ("unidentified", "cannot be told apart"),
         ("boundary", "are estimated at 0"),
     ]:
-        if n := (shares == status).sum():
+        if n := shares.count(status):
             lines.append(f"Of the prior's {len(shares):,} probabilities, {n:,} {text}.")
     if fit.df is not None and fit.df < 0:
         lines.append("There are more parameters than patterns; see check_identifiability.")

@@ -186,13 +186,12 @@ class Network(StaticModel):
         else:
             prior = skills
         by_item = rule if isinstance(rule, Mapping) else dict.fromkeys(rows, rule)
-        return cls(
-            prior,
-            (
-                nodes.task(item, _item_rule(item, by_item[item], own), levels.get(item, 2))
-                for item, own in rows.items()
-            ),
-        )
+        tasks, made = [], dict[object, rules.Rule]()
+        for item, own in rows.items():
+            if (kind := (str(by_item[item]), *map(tuple, own))) not in made:
+                made[kind] = _item_rule(item, by_item[item], own)
+            tasks.append(nodes.task(item, made[kind], levels.get(item, 2)))
+        return cls(prior, *tasks)
 
     @classmethod
     def item_response(

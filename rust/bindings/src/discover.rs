@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 
 use crate::answers::Responses;
 use crate::model::{Array, Model};
-use crate::runtime::{Raise, Run, job, parse};
+use crate::runtime::{Raise, Run, parse, serial_job};
 use crate::structure::Structure;
 
 type Parts<'py> = Vec<(usize, PyRef<'py, Responses>)>;
@@ -74,7 +74,7 @@ impl Query {
     }
 
     fn pending(&mut self, py: Python<'_>) -> PyResult<Option<(Vec<usize>, usize)>> {
-        job(py, |control| self.0.pending(control))
+        serial_job(py, self.0.n_items(), |control| self.0.pending(control))
     }
 
     fn record(&mut self, failed: Vec<usize>, item: usize, fails: bool) -> PyResult<()> {

@@ -70,3 +70,17 @@ pub fn job<T: Send>(
 ) -> PyResult<T> {
     Run::default().job(py, work)
 }
+
+/// A job on the states of `n_items`, for `work` that starts no threads. With few items it is done
+/// on this thread, since it cannot take long and handing it over mostly would take longer.
+pub fn serial_job<T: Send>(
+    py: Python<'_>,
+    n_items: usize,
+    work: impl FnOnce(&Control) -> learnspace::Result<T> + Send,
+) -> PyResult<T> {
+    const FEW_ITEMS: usize = 20;
+    if n_items > FEW_ITEMS {
+        return job(py, work);
+    }
+    py.detach(|| work(&Control::default())).raise()
+}

@@ -11,7 +11,7 @@ use num_bigint::BigUint;
 use numpy::{PyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use crate::runtime::{Raise, job, parse, print};
+use crate::runtime::{Raise, job, parse, print, serial_job};
 
 type Sets = Vec<Vec<usize>>;
 
@@ -37,7 +37,7 @@ impl Structure {
         items: Vec<String>,
         make: impl FnOnce(Names) -> learnspace::Result<core::Structure> + Send,
     ) -> PyResult<Self> {
-        job(py, |_| Ok(Self(Arc::new(make(Names::new(items)?)?))))
+        serial_job(py, items.len(), |_| Ok(Self(Arc::new(make(Names::new(items)?)?))))
     }
 
     fn set(&self, items: Vec<usize>) -> Vec<u64> {
@@ -98,8 +98,10 @@ impl Structure {
         competencies: Vec<Sets>,
         skills: &Self,
     ) -> PyResult<Self> {
-        Self::build(py, items, |items| {
-            core::Structure::from_skills(items, &competencies, &skills.0)
+        serial_job(py, skills.0.items().len(), |_| {
+            let structure =
+                core::Structure::from_skills(Names::new(items)?, &competencies, &skills.0);
+            Ok(Self(Arc::new(structure?)))
         })
     }
 
@@ -116,12 +118,12 @@ impl Structure {
     }
 
     fn count_up_to(&self, py: Python<'_>, limit: usize) -> PyResult<Option<usize>> {
-        job(py, |_| Ok(self.0.count_up_to(limit)))
+        serial_job(py, self.0.items().len(), |_| Ok(self.0.count_up_to(limit)))
     }
 
     fn states<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<bool>>> {
         let n = self.0.items().len();
-        let cells = job(py, |control| {
+        let cells = serial_job(py, n, |control| {
             let states = self.0.states()?;
             ensure_room(&[states.len(), n], || format!("{} states of {n} items", states.len()))?;
             let mut cells = Vec::with_capacity(states.len() * n);
@@ -169,11 +171,13 @@ impl Structure {
     }
 
     fn necessary(&self, py: Python<'_>) -> PyResult<Sets> {
-        job(py, |_| members(self.0.necessary()?.iter().map(Vec::as_slice)))
+        serial_job(py, self.0.items().len(), |_| {
+            members(self.0.necessary()?.iter().map(Vec::as_slice))
+        })
     }
 
     fn direct_prerequisites(&self, py: Python<'_>) -> PyResult<Vec<(usize, usize)>> {
-        job(py, |_| self.0.direct_prerequisites())
+        serial_job(py, self.0.items().len(), |_| self.0.direct_prerequisites())
     }
 
     fn graded_items(&self, py: Python<'_>) -> PyResult<(Vec<usize>, Vec<usize>)> {
