@@ -18,7 +18,7 @@ from workloads import marble
 import learnspace as ls
 
 ALPHA, FAULTS, QUESTIONS = 0.05, 8, 30
-DESIGNS = ("complete:1000", "random:10000", "adaptive:8000")
+DESIGNS = ("complete:1000", "random:10000", "adaptive:10000")
 #: A false link may make the map this many times as costly.
 MAX_GROWTH = 1.5
 BINS = (30, 100)

@@ -35,8 +35,8 @@ MAX_PER_ITEM = 4
 MAX_SIMULATED = 20_000
 #: The share of a sum that is added to its variance, for rare events that did not happen. For a
 #: Poisson count, a half puts the variance midway between the observed count and the expected one.
-#: Tests that are many are judged far out in the tail and need that. Where they are few, it would
-#: only cost power.
+#: Tests that are many are judged far out in the tail and need that: with a tenth, complete answers
+#: to a true map of 503 topics raise false alarms. Where tests are few, it would only cost power.
 UNSEEN, UNSEEN_AMONG_FEW = 0.5, 0.1
 
 

@@ -160,8 +160,9 @@ def check_prerequisites(
         refits: For how many of the most doubtful links the model is also fitted without them.
             That finds false links which a fit has hidden in large error rates. By default all in
             a small structure. In a large one under `SimpleLearning`, only the parameters near a
-            link are refitted, a clearly false link stays dropped while others are judged, and by
-            default the refits go on until 12 links have held.
+            link are refitted, under a prior against unusual values that counts towards the gain. A
+            clearly false link stays dropped while others are judged, and by default the refits go
+            on until 12 links have held.
 
     Returns:
         `prerequisite`, `item`, the log-likelihood that a refit would `gain`, the test's `z`, the

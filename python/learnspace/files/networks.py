@@ -41,7 +41,15 @@ def read_network(
 ) -> Network:
     """A network from a BIF or Hugin NET file. Its levels are mere names, in the file's order.
 
-    A variable with one state says nothing, and is left out.
+    - A variable with one state says nothing, and is left out.
+    - Comments, properties, unknown attributes and text between BIF's blocks are skipped, also if
+      they are not UTF-8.
+    - A row that does not sum to 1 is rescaled in NET, where rows are weights. In BIF it is only if
+      rounding to two places explains it.
+    - A NET `class` without instances is a network. A potential without `data` is even, unless it
+      has an expression. States without labels are named by their values, intervals or positions.
+    - Expressions, instances, XMLBIF, and continuous, decision, utility or function nodes are
+      errors.
 
     Args:
         path: The file.
