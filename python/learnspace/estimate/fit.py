@@ -586,10 +586,9 @@ class Fit[M: Estimable]:
     def summary(self) -> Summary:
         """A report that reads well in a terminal and in a notebook."""
         is_small = self.n_parameters * len(self._counts) <= _MOST_CHECKED
-        is_checked = is_small and not self.model.known_trade_offs()
-        status = self._marked(self.status["status"]) if is_checked else self.status
-        estimates = pl.Series("estimate", self.model.values)
-        return summarise(self, status if is_checked else status.hstack([estimates]))
+        if is_small and not self.model.known_trade_offs():
+            return summarise(self, self._marked(self.status["status"]))
+        return summarise(self, self.status.hstack([pl.Series("estimate", self.model.values)]))
 
     def __repr__(self) -> str:
         return f"<Fit of {self.model!r}, log-likelihood {self.log_likelihood:.3f}>"
