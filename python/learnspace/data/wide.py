@@ -33,13 +33,16 @@ class Block(NamedTuple):
     people: People
     columns: list[Codes]
 
+    def columns_of(self, rows: Rows | None) -> list[Codes]:
+        """The columns of some of the people, or of all."""
+        return self.columns if rows is None else [column[rows] for column in self.columns]
+
     def parts(self, codebooks: Codebooks, run: Run) -> list[Part]:
         """Reduces each group's answers to patterns."""
         items, sizes = list(codebooks), [own.size for own in codebooks.values()]
         parts = []
         for name, rows in self.people.by_group():
-            own = self.columns if rows is None else [column[rows] for column in self.columns]
-            weights = self.people.weights_of(rows)
+            own, weights = self.columns_of(rows), self.people.weights_of(rows)
             core = _core.Responses.from_columns(items, sizes, own, weights, run)
             parts.append(Part(name, core, rows))
         return parts
@@ -161,17 +164,12 @@ class Stream:
         first, second = next(blocks), next(blocks, None)
         if second is None:
             return first
-        n_people, piles = 0, dict[str | None, list[_core.Responses]]()
+        sizes = [own.size for own in codebooks.values()]
+        n_people = 0
+        censuses = defaultdict[str | None, _core.Census](lambda: _core.Census([*codebooks], sizes))
         for block in chain([first, second], blocks):
             n_people += block.people.n
-            for part in block.parts(codebooks, run):
-                pile = piles.setdefault(part.group, [])
-                pile.append(part.core)
-                # Waiting until the new patterns outnumber the merged ones keeps the time linear.
-                waiting = sum(one.n_patterns() for one in pile[1:])
-                if len(pile) > 7 and waiting > 2 * pile[0].n_patterns():
-                    pile[:] = [_core.Responses.merge(pile, run)]
-        names = sorted(piles, key=str)
-        return n_people, [
-            Part(name, _core.Responses.merge(piles[name], run), None) for name in names
-        ]
+            for name, rows in block.people.by_group():
+                censuses[name].add(block.columns_of(rows), block.people.weights_of(rows), run)
+        names = sorted(censuses, key=str)
+        return n_people, [Part(name, censuses[name].take(), None) for name in names]

@@ -116,6 +116,7 @@ class Network(StaticModel):
         }
         self._compiled = _core.Model.network(to_json(spec))
         self._all_levels = {name: tuple(node["levels"]) for name, node in named.items()}
+        self.unordered = frozenset(name for name, node in named.items() if not node["ordered"])
         if networks := [part for part in flat if isinstance(part, Network)]:
             for other in networks:
                 if other.groups and set(other.groups) != set(self.groups):

@@ -7,7 +7,15 @@ use learnspace::answers::{self as core, Log};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use crate::runtime::{DataError, Run};
+use crate::runtime::{DataError, Raise, Run};
+
+fn slices<'a>(columns: &'a [PyReadonlyArray1<i8>]) -> PyResult<Vec<&'a [i8]>> {
+    columns.iter().map(|column| Ok(column.as_slice()?)).collect()
+}
+
+fn slice<'a>(weights: &'a Option<PyReadonlyArray1<f64>>) -> PyResult<Option<&'a [f64]>> {
+    weights.as_ref().map(|weights| Ok(weights.as_slice()?)).transpose()
+}
 
 #[pyclass(frozen, module = "learnspace._core")]
 pub struct Responses(pub Arc<core::Responses>);
@@ -34,9 +42,7 @@ impl Responses {
         weights: Option<PyReadonlyArray1<f64>>,
         run: Run,
     ) -> PyResult<Self> {
-        let columns =
-            columns.iter().map(|column| column.as_slice()).collect::<Result<Vec<_>, _>>()?;
-        let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        let (columns, weights) = (slices(&columns)?, slice(&weights)?);
         run.job(py, |_| {
             Ok(Self(Arc::new(core::Responses::from_columns(
                 Names::new(items)?,
@@ -62,7 +68,7 @@ impl Responses {
             item: log.2.as_slice()?,
             category: log.3.as_slice()?,
         };
-        let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        let weights = slice(&weights)?;
         run.job(py, |_| {
             Ok(Self(Arc::new(core::Responses::from_log(
                 Names::new(items)?,
@@ -94,7 +100,7 @@ impl Responses {
         run: Run,
     ) -> PyResult<Self> {
         let values = values.as_slice()?.to_vec();
-        let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        let weights = slice(&weights)?;
         run.job(py, |_| {
             Ok(Self(Arc::new(self.0.with_covariates(Names::new(names)?, values, weights)?)))
         })
@@ -119,6 +125,33 @@ impl Responses {
 
     fn people<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u32>> {
         PyArray1::from_slice(py, self.0.people())
+    }
+}
+
+/// The patterns of a table that comes in batches.
+#[pyclass(module = "learnspace._core")]
+pub struct Census(core::Census);
+
+#[pymethods]
+impl Census {
+    #[new]
+    fn new(items: Vec<String>, categories: Vec<usize>) -> PyResult<Self> {
+        Ok(Self(core::Census::new(Names::new(items).raise()?, categories)))
+    }
+
+    fn add(
+        &mut self,
+        py: Python<'_>,
+        columns: Vec<PyReadonlyArray1<i8>>,
+        weights: Option<PyReadonlyArray1<f64>>,
+        run: Run,
+    ) -> PyResult<()> {
+        let (columns, weights) = (slices(&columns)?, slice(&weights)?);
+        run.job(py, |_| self.0.add(&columns, weights))
+    }
+
+    fn take(&mut self, py: Python<'_>) -> Responses {
+        Responses(Arc::new(py.detach(|| self.0.take())))
     }
 }
 

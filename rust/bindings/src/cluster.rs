@@ -9,7 +9,7 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use crate::answers::Responses;
-use crate::estimate::{Data, Problem};
+use crate::estimate::{Aim, Data, Problem};
 use crate::model::{Array, Model};
 use crate::runtime::{DataError, ModelError, Run, job};
 
@@ -107,7 +107,8 @@ fn remote_problem(
 ) -> PyResult<Problem> {
     let (cost, n_people, answered) = extent;
     let data = Arc::new(Remote { pass: one_pass, cost, n_people });
-    Problem::new(py, model, data, || (answered, Vec::new()), method, constraints, smoothing)
+    let aim = Aim { method, constraints, smoothing, pseudo_counts: None };
+    Problem::new(py, model, data, || (answered, Vec::new()), aim)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

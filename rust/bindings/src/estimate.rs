@@ -52,15 +52,11 @@ impl Data {
         answers: f64,
         learners: f64,
     ) -> PyResult<Problem> {
-        let (model, constraints): (_, Constraints) = (model.0.clone(), parse(constraints)?);
-        job(py, |_| {
-            let idle = model.idle(&self.0.answered(), &self.0.absent())?;
-            let mut pseudo_counts = usual.0.expected_counts(answers, learners);
-            pseudo_counts.resize(model.cells().len(), 0.0);
-            let setup = core::Setup { pseudo_counts: &pseudo_counts, ..model.setup(&idle) };
-            let problem = core::Problem::new(setup, self.0.clone(), &constraints, 0.0)?;
-            Ok(Problem(problem, Box::new(move || model.pooling())))
-        })
+        let mut pseudo_counts = usual.0.expected_counts(answers, learners);
+        pseudo_counts.resize(model.0.cells().len(), 0.0);
+        let aim =
+            Aim { method: "ml", constraints, smoothing: 0.0, pseudo_counts: Some(pseudo_counts) };
+        self.aiming(py, model, aim)
     }
 
     /// One pass under `model`, which must have the design that the data were bound to.
@@ -92,16 +88,23 @@ impl Data {
         constraints: &str,
         smoothing: f64,
     ) -> PyResult<Problem> {
-        Problem::new(
-            py,
-            model,
-            self.0.clone(),
-            || (self.0.answered(), self.0.absent()),
-            method,
-            constraints,
-            smoothing,
-        )
+        self.aiming(py, model, Aim { method, constraints, smoothing, pseudo_counts: None })
     }
+}
+
+impl Data {
+    fn aiming(&self, py: Python<'_>, model: &Model, aim: Aim) -> PyResult<Problem> {
+        Problem::new(py, model, self.0.clone(), || (self.0.answered(), self.0.absent()), aim)
+    }
+}
+
+/// What a fit maximises.
+pub struct Aim<'a> {
+    pub method: &'a str,
+    pub constraints: &'a str,
+    pub smoothing: f64,
+    /// Counts in the place of the model's own.
+    pub pseudo_counts: Option<Vec<f64>>,
 }
 
 /// What to fit and to what, with the effects of the predictive model, which are made on request.
@@ -116,9 +119,7 @@ impl Problem {
         model: &Model,
         mut data: Arc<dyn EStep>,
         seen: impl FnOnce() -> (Vec<bool>, Vec<usize>) + Send,
-        method: &str,
-        constraints: &str,
-        smoothing: f64,
+        Aim { method, constraints, smoothing, pseudo_counts }: Aim,
     ) -> PyResult<Self> {
         let (model, constraints): (_, Constraints) = (&model.0, parse(constraints)?);
         job(py, move |_| {
@@ -127,7 +128,9 @@ impl Problem {
             }
             let ((answered, absent), start) = (seen(), model.clone());
             let idle = model.idle(&answered, &absent)?;
-            let problem = core::Problem::new(model.setup(&idle), data, &constraints, smoothing)?;
+            let mut setup = model.setup(&idle);
+            setup.pseudo_counts = pseudo_counts.as_deref().unwrap_or(setup.pseudo_counts);
+            let problem = core::Problem::new(setup, data, &constraints, smoothing)?;
             Ok(Self(problem, Box::new(move || start.pooling())))
         })
     }

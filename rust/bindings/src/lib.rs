@@ -29,6 +29,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<estimate::Problem>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<model::Saved>()?;
+    module.add_class::<answers::Census>()?;
     module.add_class::<answers::Checksum>()?;
     module.add_class::<answers::Responses>()?;
     module.add_class::<parameters::Parameters>()?;

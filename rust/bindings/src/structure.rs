@@ -76,8 +76,11 @@ impl Structure {
         let held = |row: numpy::ndarray::ArrayView1<bool>| {
             (0..row.len()).filter(|&item| row[item]).collect()
         };
-        Self::build(py, items, |items| {
-            core::Structure::from_states(items, states.rows().into_iter().map(held))
+        // Many rows of few items take as long as the states of more items would.
+        let size = items.len().max(states.nrows().max(1).ilog2() as usize + 1);
+        serial_job(py, size, |_| {
+            let states = states.rows().into_iter().map(held);
+            Ok(Self(Arc::new(core::Structure::from_states(Names::new(items)?, states)?)))
         })
     }
 

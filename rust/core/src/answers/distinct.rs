@@ -37,10 +37,20 @@ impl Distinct {
 }
 
 /// A chunk's rows in bucket order.
-struct Sorted {
+pub(super) struct Sorted {
+    first: usize,
     hashes: Vec<u64>,
     rows: Vec<u16>,
     starts: Vec<usize>,
+}
+
+impl Sorted {
+    /// The hash and the number of each row in a bucket.
+    pub fn bucket(&self, bucket: usize) -> impl ExactSizeIterator<Item = (u64, usize)> {
+        let span = self.starts[bucket]..self.starts[bucket + 1];
+        let both = self.hashes[span.clone()].iter().zip(&self.rows[span]);
+        both.map(|(&hash, &row)| (hash, self.first + usize::from(row)))
+    }
 }
 
 /// One to one, so that for rows of one word equal hashes mean equal rows.
@@ -49,12 +59,15 @@ fn scramble(word: u64) -> u64 {
     (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)
 }
 
-pub(super) fn find(rows: &Rows, weights: Option<&[f64]>) -> Distinct {
-    let n = rows.len();
-    let bucket_bits = (n / ROWS_PER_BUCKET).clamp(2, 1024).ilog2();
-    let bucket_of = |hash: u64| (hash >> (64 - bucket_bits)) as usize;
-    let single = rows.single_words();
+/// A bucket's rows share the top bits of their hashes, which a table would use as a filter.
+pub(super) fn key(hash: u64) -> u64 {
+    hash.rotate_left(32)
+}
 
+/// Each chunk of `rows`, sorted into `1 << bucket_bits` buckets.
+pub(super) fn into_buckets(rows: &Rows, bucket_bits: u32) -> Vec<Sorted> {
+    let (n, single) = (rows.len(), rows.single_words());
+    let bucket_of = |hash: u64| (hash >> (64 - bucket_bits)) as usize;
     let sort = |chunk: usize| {
         let range = chunk * CHUNK..n.min((chunk + 1) * CHUNK);
         let hashes: Vec<u64> = match single {
@@ -65,8 +78,12 @@ pub(super) fn find(rows: &Rows, weights: Option<&[f64]>) -> Distinct {
         hashes.iter().for_each(|&hash| sizes[bucket_of(hash)] += 1);
         let starts = crate::starts(sizes);
         let mut next = starts.clone();
-        let mut sorted =
-            Sorted { hashes: vec![0; hashes.len()], rows: vec![0; hashes.len()], starts };
+        let mut sorted = Sorted {
+            first: chunk * CHUNK,
+            hashes: vec![0; hashes.len()],
+            rows: vec![0; hashes.len()],
+            starts,
+        };
         for (row, &hash) in hashes.iter().enumerate() {
             let at = &mut next[bucket_of(hash)];
             (sorted.hashes[*at], sorted.rows[*at]) = (hash, row as u16);
@@ -74,20 +91,22 @@ pub(super) fn find(rows: &Rows, weights: Option<&[f64]>) -> Distinct {
         }
         sorted
     };
-    let chunks: Vec<Sorted> = (0..n.div_ceil(CHUNK)).into_par_iter().map(sort).collect();
+    (0..n.div_ceil(CHUNK)).into_par_iter().map(sort).collect()
+}
+
+pub(super) fn find(rows: &Rows, weights: Option<&[f64]>) -> Distinct {
+    let (n, single) = (rows.len(), rows.single_words());
+    let bucket_bits = (n / ROWS_PER_BUCKET).clamp(2, 1024).ilog2();
+    let chunks = into_buckets(rows, bucket_bits);
 
     // Each bucket's own `Distinct`, and where each chunk's rows begin among its ids.
     let reduce = |table: &mut hashbrown::HashTable<(u64, u32)>, bucket: usize| {
         table.clear();
-        let span = |chunk: &Sorted| chunk.starts[bucket]..chunk.starts[bucket + 1];
-        let starts = crate::starts(chunks.iter().map(|chunk| span(chunk).len()));
+        let starts = crate::starts(chunks.iter().map(|chunk| chunk.bucket(bucket).len()));
         let ids = Vec::with_capacity(starts[chunks.len()]);
         let mut found = Distinct { firsts: Vec::new(), weights: Vec::new(), ids };
-        // The bucket's rows share their top bits, which the table would use as a filter.
-        let key = |hash: u64| hash.rotate_left(32);
-        for (index, chunk) in chunks.iter().enumerate() {
-            for (&hash, &row) in chunk.hashes[span(chunk)].iter().zip(&chunk.rows[span(chunk)]) {
-                let row = index * CHUNK + usize::from(row);
+        for chunk in &chunks {
+            for (hash, row) in chunk.bucket(bucket) {
                 let same = |&(other, id): &(u64, u32)| {
                     other == hash
                         && (single.is_some()

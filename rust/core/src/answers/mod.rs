@@ -4,6 +4,7 @@
 //! item's distinct tallies are numbered, and those numbers are its *symbols*. Symbol 0 is no
 //! answer, and symbol `1 + c` is category `c` given once. A pattern is a symbol for each item.
 
+mod census;
 mod covariates;
 mod distinct;
 mod fingerprint;
@@ -15,6 +16,7 @@ mod tests;
 
 use rayon::prelude::*;
 
+pub use census::Census;
 use covariates::Covariates;
 pub use long::Log;
 pub use rows::Answer;
@@ -74,6 +76,29 @@ fn check_shape(
     Ok(())
 }
 
+/// The rows of some `columns`, if those and the `weights` suit the items.
+fn packed(
+    items: &Names,
+    categories: &[usize],
+    columns: &[&[i8]],
+    weights: Option<&[f64]>,
+) -> Result<Rows> {
+    let n_people = columns.first().map_or(0, |column| column.len());
+    check_shape(items, categories, n_people, weights)?;
+    if items.is_empty()
+        || columns.len() != items.len()
+        || columns.iter().any(|c| c.len() != n_people)
+    {
+        fail!(Data, "expected a column for each of at least one item, all of one length");
+    }
+    Rows::pack(columns, categories).map_err(|(item, row)| {
+        crate::Error::Data(format!(
+            "column {:?}, row {row}: {} is not one of its {} categories",
+            items[item], columns[item][row], categories[item]
+        ))
+    })
+}
+
 impl Responses {
     /// From a column for each item, which holds a category or, for no answer, -1.
     pub fn from_columns(
@@ -82,20 +107,7 @@ impl Responses {
         columns: &[&[i8]],
         weights: Option<&[f64]>,
     ) -> Result<Self> {
-        let n_people = columns.first().map_or(0, |column| column.len());
-        check_shape(&items, categories, n_people, weights)?;
-        if items.is_empty()
-            || columns.len() != items.len()
-            || columns.iter().any(|c| c.len() != n_people)
-        {
-            fail!(Data, "expected a column for each of at least one item, all of one length");
-        }
-        let rows = Rows::pack(columns, categories).map_err(|(item, row)| {
-            crate::Error::Data(format!(
-                "column {:?}, row {row}: {} is not one of its {} categories",
-                items[item], columns[item][row], categories[item]
-            ))
-        })?;
+        let rows = packed(&items, categories, columns, weights)?;
         Ok(Self::reduce(
             items,
             categories.iter().map(|&n| single_tallies(n)).collect(),
@@ -238,7 +250,7 @@ impl Responses {
         answers
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn symbol(&self, pattern: usize, item: usize) -> usize {
         self.patterns.symbol(pattern, item)
     }

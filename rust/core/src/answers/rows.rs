@@ -50,9 +50,15 @@ impl Rows {
         (bits, (categories.len() * bits).div_ceil(64))
     }
 
+    /// The rows with these `words`, as they are packed for items with so many `categories`.
+    pub fn of_words(words: Vec<u64>, categories: &[usize]) -> Self {
+        let (bits, width) = Self::packing(categories);
+        Self { words, layout: Layout::Packed { shift: bits.ilog2(), width } }
+    }
+
     /// Packs columns of categories. Fails with the item and row of one that is out of range.
     pub fn pack(columns: &[&[i8]], categories: &[usize]) -> Result<Self, (usize, usize)> {
-        let (bits, width) = Self::packing(categories);
+        let (_, width) = Self::packing(categories);
         let mut words = vec![0; columns[0].len() * width];
         let pack = |(chunk, words)| {
             ARCH.dispatch(
@@ -62,7 +68,7 @@ impl Rows {
         };
         match words.par_chunks_mut(CHUNK * width).enumerate().find_map_first(pack) {
             Some(place) => Err(place),
-            None => Ok(Self { words, layout: Layout::Packed { shift: bits.ilog2(), width } }),
+            None => Ok(Self::of_words(words, categories)),
         }
     }
 
@@ -224,7 +230,7 @@ impl Rows {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn symbol(&self, row: usize, item: usize) -> usize {
         if let Layout::Packed { shift, width } = self.layout {
             let bit = item << shift;

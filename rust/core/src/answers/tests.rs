@@ -84,3 +84,28 @@ fn merged_batches_equal_the_whole() {
     assert!(Responses::merge(&[&batch(0..7, 2), &batch(7..9, 3)]).is_err());
     assert!(Responses::merge(&[]).is_err());
 }
+
+#[test]
+fn a_census_of_batches_equals_the_whole() {
+    let table = |data: &Responses| -> std::collections::BTreeMap<_, _> {
+        (0..data.n_patterns()).map(|at| (data.answers(at), data.weights()[at])).collect()
+    };
+    for (n_items, n_people) in [(5, 80_000), (32, 300), (33, 300), (70, 300)] {
+        let random = &mut random(n_items as u64, 3);
+        let mut column = || (0..n_people).map(|_| random.random_range(-1..2)).collect::<Vec<i8>>();
+        let columns: Vec<_> = (0..n_items).map(|_| column().repeat(2)).collect();
+        let weights: Vec<_> = (0..2 * n_people).map(|row| (row % 7) as f64).collect();
+        let batch = |rows: std::ops::Range<usize>| -> Vec<_> {
+            columns.iter().map(|column| &column[rows.clone()]).collect()
+        };
+        let (all, categories) = (0..2 * n_people, vec![2; n_items]);
+        let mut census = Census::new(names(n_items), categories.clone());
+        for rows in [0..7, 7..7, 7..all.end] {
+            census.add(&batch(rows.clone()), Some(&weights[rows])).unwrap();
+        }
+        let whole =
+            Responses::from_columns(names(n_items), &categories, &batch(all), Some(&weights));
+        let (found, whole) = (census.take(), whole.unwrap());
+        assert_eq!((found.n_patterns(), table(&found)), (whole.n_patterns(), table(&whole)));
+    }
+}

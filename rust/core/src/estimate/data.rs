@@ -6,9 +6,10 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_distr::Binomial;
 
+use super::sample::sample;
 use super::{EStep, Products, Setup};
 use crate::answers::Responses;
-use crate::engine::{Bound, Cycles, Impossible, Inference, Mixture, Want, expect};
+use crate::engine::{Bound, Cycles, Impossible, Inference, Mixture, OwnCounts, Want, expect};
 use crate::model::{Design, Model, Spec, impossible};
 use crate::parameters::Sensitivities;
 use crate::runtime::{Control, Random};
@@ -262,11 +263,11 @@ impl EStep for Data {
         products: &mut Products,
         control: &Control,
     ) -> Result<()> {
-        let (design, n) = (&*self.design, products.size());
+        let design = &*self.design;
         let n_patterns: usize = self.parts().map(|part| part.1.n_patterns()).sum();
         for &Part { group, ref data, ref bound } in &self.parts {
             let share = data.n_patterns() as f64 / n_patterns as f64;
-            let (patterns, step) = sample(data.weights(), share * products.sample as f64);
+            let (patterns, weights) = sample(data, share * products.sample as f64);
             let (factors, _) = design.factors(cells, data);
             let (prior, first_cell) = (design.prior(cells, group), design.priors[group].start);
             let mixture = Mixture::new(&design.engine, prior);
@@ -274,77 +275,43 @@ impl EStep for Data {
             let by_level = sensitivities
                 .side_by_side(first_cell + n_levels..design.priors[group].end, n_levels);
             products.add(&patterns, |patterns, scores| {
-                let roots: Vec<_> = patterns
-                    .iter()
-                    .map(|&at| data.weights()[at as usize].max(step).sqrt())
-                    .collect();
-                let add = |scores: &mut [f64], at: usize, cell: usize, count: f64| {
-                    sensitivities.add(cell, roots[at] * count, &mut scores[at * n..]);
-                };
+                let root = |at: usize| weights[patterns[at] as usize].sqrt();
                 let Some(bound) = bound else {
                     for (at, &pattern) in patterns.iter().enumerate() {
                         let person = (&**data, group, pattern as usize);
-                        design.count_person((cells, &factors), person, |cell, count| {
-                            add(scores, at, cell, count)
+                        scores.add(root(at), |score| {
+                            let add = |cell, count| sensitivities.add(cell, count, score);
+                            design.count_person((cells, &factors), person, add);
                         });
                     }
                     return control.check();
                 };
-                let others = bound.each(patterns, (prior, &factors), &mut |at, own| {
-                    (first_cell..)
-                        .zip(&own.weights)
-                        .for_each(|(cell, &count)| add(scores, at, cell, count));
-                    for (&place, counts) in own.places.iter().zip(own.cells.chunks_exact(n_levels))
-                    {
-                        by_level.add(place, counts, roots[at], &mut scores[at * n..]);
-                    }
+                let write = |own: &OwnCounts, score: &mut [f64]| {
+                    by_level.add(&own.places, &own.cells, score);
+                    let mut add = |cell, count| sensitivities.add(cell, count, score);
+                    (first_cell..).zip(&own.weights).for_each(|(cell, &count)| add(cell, count));
                     for (answer, classes) in &own.answers {
-                        design.for_each_count(data, *answer, classes, |cell, count| {
-                            add(scores, at, cell, count)
-                        });
+                        design.for_each_count(data, *answer, classes, &mut add);
                     }
+                };
+                let others = bound.each(patterns, (prior, &factors), &mut |at, own| {
+                    scores.add(root(at), |score| write(own, score));
                 });
                 let answers: Vec<_> =
                     others.iter().map(|&at| data.answers(patterns[at] as usize)).collect();
                 let people: Vec<_> = answers.iter().map(Vec::as_slice).collect();
                 mixture.infer(&people, &factors, Want::COUNTS, &mut |turn, posterior| {
                     let Some(posterior) = posterior else { return };
-                    let add = |cell, count| add(scores, others[turn], cell, count);
-                    design.count_posterior((data, group), people[turn], posterior, add);
+                    scores.add(root(others[turn]), |score| {
+                        let add = |cell, count| sensitivities.add(cell, count, score);
+                        design.count_posterior((data, group), people[turn], posterior, add);
+                    });
                 });
                 control.check()
             })?;
         }
         Ok(())
     }
-}
-
-/// A systematic sample of at most about `n` patterns, in proportion to their `weights`, and the
-/// weight that each stands for unless its own is larger.
-fn sample(weights: &[f64], n: f64) -> (Vec<u32>, f64) {
-    // A heavy pattern fills one place only, which leaves a shorter step for the others.
-    let mut step = f64::INFINITY;
-    for _ in 0..30 {
-        let (light, places) = weights.iter().fold((0.0, n), |(light, places), &weight| {
-            if weight < step { (light + weight, places) } else { (light, places - 1.0) }
-        });
-        match light / places.max(1.0) {
-            shorter if shorter > 0.0 && shorter < 0.95 * step => step = shorter,
-            last => {
-                step = last.min(step);
-                break;
-            }
-        }
-    }
-    let mut owed = step / 2.0;
-    let is_drawn = |&at: &u32| {
-        let weight = weights[at as usize];
-        owed += weight.min(step);
-        let is_drawn = weight > 0.0 && owed >= step;
-        owed -= if is_drawn { step } else { 0.0 };
-        is_drawn
-    };
-    ((0..weights.len() as u32).filter(is_drawn).collect(), step)
 }
 
 /// For each of `weights`, its part in each of `n` random folds. A weight that stands for several
@@ -378,16 +345,4 @@ pub(crate) fn multinomial(n: u64, weights: &[f64], random: &mut Random) -> Vec<f
         drawn as f64
     };
     weights.iter().map(draw).collect()
-}
-
-#[cfg(test)]
-#[test]
-fn a_sample_stands_for_all_the_weight() {
-    let weights: Vec<_> = (0..1000).map(|at| [0.0, 1.0, 2.5, 90.0][at % 4]).collect();
-    let (drawn, step) = sample(&weights, 400.0);
-    let total: f64 = drawn.iter().map(|&at| weights[at as usize].max(step)).sum();
-    assert!(
-        (380..=400).contains(&drawn.len()) && (total - weights.iter().sum::<f64>()).abs() <= step
-    );
-    assert_eq!(sample(&weights, 1000.0).0.len(), 750);
 }

@@ -10,9 +10,10 @@ use faer::linalg::solvers::{Llt, Solve};
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use rayon::prelude::*;
 
+use super::scores::{Order, Rows, Scores};
 use super::{Objective, Point};
 use crate::Result;
-use crate::numeric::lanes::ARCH;
+use crate::numeric::grid::with_best;
 use crate::parameters::{Chart, Sensitivities};
 
 /// The most parameters for which a matrix is held.
@@ -21,10 +22,9 @@ pub const MAX_PRODUCTS: usize = 6000;
 /// The sum of the products of scores with themselves, in single precision.
 pub struct Products {
     sums: Mat<f32>,
-    /// Each parameter's place there.
-    places: Vec<usize>,
-    /// The parameters on which few of the first people bore, which come first, and the others.
-    order: Option<(Vec<usize>, Vec<usize>)>,
+    order: Order,
+    /// Whether the first people have settled the order.
+    is_arranged: bool,
     /// About how many patterns should stand for all.
     pub(super) sample: usize,
 }
@@ -39,77 +39,51 @@ impl Products {
     pub(super) const NOISE: f64 = 1e-5;
 
     fn zeros(n: usize, sample: usize) -> Self {
-        Self { sums: Mat::zeros(n, n), places: (0..n).collect(), order: None, sample }
+        Self { sums: Mat::zeros(n, n), order: Order::new(n, |_| true), is_arranged: false, sample }
     }
 
     /// The number of parameters.
-    pub(super) fn size(&self) -> usize {
+    fn size(&self) -> usize {
         self.sums.nrows()
     }
 
-    /// Puts first the parameters on which few of these people's `scores` bear.
-    fn arrange(&mut self, scores: &[f64]) {
-        const RARE: usize = 8;
-        let (n, people) = (self.size(), scores.len() / self.size());
-        let bearing = |at: usize| scores[at..].iter().step_by(n).filter(|&&own| own != 0.0).count();
-        let (sparse, dense): (Vec<_>, Vec<_>) = (0..n).partition(|&at| RARE * bearing(at) < people);
-        sparse.iter().chain(&dense).zip(0..).for_each(|(&at, place)| self.places[at] = place);
-        self.order = Some((sparse, dense));
-    }
-
-    /// Adds the scores of some `patterns`, which `write` puts in turn into zeros, a few at a time.
+    /// Adds the scores of some `patterns`, which `write` hands over a few at a time.
     pub(super) fn add(
         &mut self,
         patterns: &[u32],
-        write: impl Fn(&[u32], &mut [f64]) -> Result<()> + Sync,
+        write: impl Fn(&[u32], &mut Scores) -> Result<()> + Sync,
     ) -> Result<()> {
-        const BATCH: usize = 1024;
         const FEW: usize = 32;
-        let n = self.size();
-        let scores_of = |few: &[u32]| {
-            let mut scores = vec![0.0; few.len() * n];
-            write(few, &mut scores).map(|()| scores)
+        const BATCH: usize = 1024;
+        let scores_of = |few: &[u32], order: &Order| {
+            let mut scores = Scores::new(order);
+            write(few, &mut scores).map(|()| scores.rows)
         };
-        if self.order.is_none() && !patterns.is_empty() {
+        if !self.is_arranged && !patterns.is_empty() {
             let spread = patterns.iter().copied().step_by(patterns.len().div_ceil(4 * FEW));
-            self.arrange(&scores_of(&spread.collect::<Vec<_>>())?);
+            let first = scores_of(&spread.collect::<Vec<_>>(), &self.order)?;
+            (self.order, self.is_arranged) = (Order::of(self.size(), &first.sparse), true);
         }
-        let Some((rare, frequent)) = &self.order else { return Ok(()) };
-        // A spare row keeps the chunks from being empty.
-        let width = frequent.len() + 1;
-        let mut dense = vec![0.0f32; width * BATCH.min(patterns.len())];
+        let (n_frequent, mut all) = (self.order.frequent.len(), Rows::default());
+        let n_rare = self.size() - n_frequent;
         for batch in patterns.chunks(BATCH) {
-            let split = |(few, dense): (&[u32], &mut [f32])| -> Result<Vec<_>> {
-                let (scores, mut kept) = (scores_of(few)?, vec![(0, 0.0); rare.len()]);
-                let of_person = |(scores, dense): (&[f64], &mut [f32])| {
-                    // Subnormal products would be slow.
-                    let single =
-                        |&at: &usize| if scores[at].abs() < 1e-9 { 0.0 } else { scores[at] as f32 };
-                    dense.iter_mut().zip(frequent).for_each(|(out, at)| *out = single(at));
-                    // Each is written and kept unless it is zero, which no branch could predict.
-                    let mut n_kept = 0;
-                    for own in (0..).zip(rare.iter().map(single)) {
-                        kept[n_kept] = own;
-                        n_kept += usize::from(own.1 != 0.0);
-                    }
-                    kept[..n_kept].to_vec()
-                };
-                Ok(scores.chunks(n).zip(dense.chunks_mut(width)).map(of_person).collect())
-            };
-            let chunks = batch.par_chunks(FEW).zip(dense.par_chunks_mut(FEW * width));
-            let sparse: Vec<_> =
-                chunks.map(split).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-            let dense =
-                MatRef::from_column_major_slice(&dense[..width * batch.len()], width, batch.len());
-            let (left, right) = self.sums.as_mut().split_at_col_mut(rare.len());
-            add_sparse(left, &sparse, dense.get(..width - 1, ..));
-            add_dense(right.get_mut(rare.len().., ..), dense.get(..width - 1, ..));
+            let parts = batch.par_chunks(FEW).map(|few| scores_of(few, &self.order));
+            all.dense.clear();
+            all.sparse.clear();
+            for part in parts.collect::<Result<Vec<_>>>()? {
+                all.dense.extend(part.dense);
+                all.sparse.extend(part.sparse);
+            }
+            let dense = MatRef::from_column_major_slice(&all.dense, n_frequent, all.sparse.len());
+            let (left, right) = self.sums.as_mut().split_at_col_mut(n_rare);
+            add_sparse(left, &all.sparse, dense);
+            add_dense(right.get_mut(n_rare.., ..), dense);
         }
         Ok(())
     }
 
     fn get(&self, row: usize, column: usize) -> f64 {
-        let (row, column) = (self.places[row], self.places[column]);
+        let (row, column) = (self.order.places[row], self.order.places[column]);
         self.sums[(row.max(column), row.min(column))].into()
     }
 }
@@ -139,7 +113,7 @@ fn add_sparse(columns: MatMut<f32>, sparse: &[Vec<(u32, f32)>], dense: MatRef<f3
     columns.into_par_iter().zip(&bearing).with_min_len(16).for_each(|(column, people)| {
         let column = column.try_as_col_major_mut().expect("a column is contiguous").as_slice_mut();
         let (upper, lower) = column.split_at_mut(bearing.len());
-        ARCH.dispatch(
+        with_best(
             #[inline(always)]
             || {
                 for &(person, scores) in people {
@@ -159,7 +133,7 @@ impl Objective<'_> {
     /// Whether products of scores would save more passes than they cost.
     pub(super) fn affords_products(&self) -> bool {
         /// A step from products does the work of about six without, and most serve for several.
-        const PASSES: f64 = 5.0;
+        const PASSES: f64 = 7.0;
         let n = self.space.parameters().len();
         let is_cheap = |(n_patterns, each): (usize, f64)| {
             let (people, n) = (n_patterns.min(enough(n)) as f64, n as f64);
@@ -185,7 +159,7 @@ impl Products {
         for (cell, count) in counts.iter().enumerate().filter(|(_, count)| **count > 0.0) {
             for &(row, one) in sensitivities.of(cell) {
                 for &(column, other) in sensitivities.of(cell) {
-                    self.sums[(self.places[row], self.places[column])] +=
+                    self.sums[(self.order.places[row], self.order.places[column])] +=
                         (count * one * other) as f32;
                 }
             }
@@ -194,31 +168,40 @@ impl Products {
 
     /// The sums in the coordinates of `chart`, row after row.
     pub(super) fn in_chart(&self, chart: &Chart) -> Vec<f64> {
-        let (n, pull) = (self.size(), chart.pull());
+        /// Rows are gathered this many at a time, so that each cache line is read once.
+        const STRIP: usize = 16;
+        let (n, m, pull) = (self.size(), chart.origin.len(), chart.pull());
+        let mut matrix = vec![0.0; m * m];
         let half: Vec<_> = (0..n)
             .into_par_iter()
             .map(|column| pull(&(0..n).map(|row| self.get(row, column)).collect::<Vec<_>>()))
             .collect();
-        (0..chart.origin.len())
-            .into_par_iter()
-            .flat_map_iter(|row| pull(&half.iter().map(|column| column[row]).collect::<Vec<_>>()))
-            .collect()
+        matrix.par_chunks_mut(STRIP * m.max(1)).enumerate().for_each(|(strip, out)| {
+            let mut rows = vec![vec![0.0; n]; out.len() / m];
+            for (at, column) in half.iter().enumerate() {
+                rows.iter_mut().zip(&column[strip * STRIP..]).for_each(|(row, &own)| row[at] = own);
+            }
+            out.chunks_mut(m).zip(&rows).for_each(|(out, row)| out.copy_from_slice(&pull(row)));
+        });
+        matrix
     }
 
     /// The curvature at the origin of `chart`. A step of one span along any coordinate is taken to
     /// cost `damping` more (Levenberg, 1944), and more still where the step from `gradient` would
-    /// go further than that.
+    /// go further than that. Any `stiffness` is added to each coordinate's own.
     pub(super) fn curvature(
         &self,
         chart: &Chart,
         gradient: &[f64],
         damping: f64,
+        stiffness: &[f64],
     ) -> Option<Curvature> {
         const ROUNDS: i32 = 3;
         let (mut matrix, m) = (self.in_chart(chart), chart.origin.len());
         for (at, (bend, span)) in chart.bends.iter().zip(&chart.spans).enumerate() {
             matrix[at * m + at] += bend + damping / (span * span) + Self::NOISE;
         }
+        stiffness.iter().enumerate().for_each(|(at, own)| matrix[at * m + at] += own);
         let mut round = 0;
         loop {
             let factors = MatRef::from_column_major_slice(&matrix, m, m).llt(Side::Lower).ok()?;
@@ -271,14 +254,14 @@ mod tests {
             if at.is_multiple_of(3) || mixed == 4 { mixed as f64 / 8.0 - 1.0 } else { 0.0 }
         };
         let mut products = Products::zeros(n, usize::MAX);
-        let write = |people: &[u32], scores: &mut [f64]| {
-            for (at, own) in scores.iter_mut().enumerate() {
-                *own = score(people[at / n], at % n);
+        let write = |people: &[u32], scores: &mut Scores| {
+            for &person in people {
+                scores.add(1.0, |own| (0..n).for_each(|at| own[at] = score(person, at)));
             }
             Ok(())
         };
         products.add(&people, write).unwrap();
-        assert_eq!(products.order.as_ref().unwrap().0.len(), 100);
+        assert_eq!(products.order.frequent.len(), 50);
         for (row, column) in (0..n * n).map(|at| (at / n, at % n)) {
             let terms = people.iter().map(|&person| score(person, row) * score(person, column));
             assert_eq!(products.get(row, column), terms.sum::<f64>());

@@ -54,8 +54,8 @@ impl Memory {
     }
 
     /// The direction under another first guess, which turns a gradient into a step.
-    pub fn direction_from(&self, gradient: &[f64], guess: impl FnOnce(&mut [f64])) -> Vec<f64> {
-        crate::numeric::lanes::ARCH.dispatch(
+    pub fn direction_from(&self, gradient: &[f64], guess: impl Fn(&mut [f64])) -> Vec<f64> {
+        crate::numeric::grid::with_best(
             #[inline(always)]
             || {
                 let (mut direction, mut weights) = (gradient.to_vec(), Vec::new());

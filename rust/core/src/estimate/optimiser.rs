@@ -3,11 +3,11 @@
 //! Plain EM crawls once probabilities head for zero. Its expected counts also give the exact
 //! gradient (Fisher's identity), so the same pass serves a quasi-Newton step. A step is taken only
 //! if it does not lower the objective. Where passes are dear and parameters few by comparison,
-//! steps on [`Products`] of scores come between the two.
+//! steps on [`Products`](super::Products) of scores come between the two.
 
 use super::EStep;
-use super::information::{Products, enough};
 use super::memory::Memory;
+use super::newton::Guide;
 use crate::parameters::{Chart, Space, complete_log_likelihood};
 use crate::runtime::Control;
 use crate::{Result, add_scaled, dot};
@@ -18,7 +18,7 @@ const WINDOW: usize = 10;
 /// Or over this many, where products of scores guide them.
 const GUIDED_WINDOW: usize = 4;
 /// Once scoring has fewer nats than this to gain, its guess of the curvature is too rough alone.
-const NEAR: f64 = 1.0;
+pub(super) const NEAR: f64 = 1.0;
 /// If L-BFGS then gains this much after all, the guess is out of date and scoring resumes.
 const STALE: f64 = 4.0;
 
@@ -70,6 +70,13 @@ pub struct Limits {
     pub tol: f64,
 }
 
+/// The part to try of a step whose `gain` was too small for its `slope`: about the top of the
+/// parabola through those two.
+pub(super) fn shortening(slope: f64, gain: f64) -> f64 {
+    let top = slope / (2.0 * (slope - gain));
+    if top.is_nan() { 0.1 } else { top.clamp(0.1, 0.5) }
+}
+
 impl Objective<'_> {
     /// One pass over the data.
     pub fn evaluate(&self, values: Vec<f64>) -> Result<Point> {
@@ -100,7 +107,7 @@ impl Objective<'_> {
             point,
             max_iter: limits.max_iter,
             tol,
-            products: None,
+            guide: None,
             score_from: f64::INFINITY,
         };
         let converged = climber.run(limits.accelerate)?;
@@ -108,33 +115,38 @@ impl Objective<'_> {
     }
 }
 
-struct Climber<'a> {
-    objective: Objective<'a>,
-    point: Point,
+pub(super) struct Climber<'a> {
+    pub objective: Objective<'a>,
+    pub point: Point,
     trace: Vec<f64>,
     max_iter: usize,
-    tol: f64,
-    /// The products of scores from the last step of scoring, and the damping that it left.
-    products: Option<(Products, f64)>,
+    pub tol: f64,
+    /// What the last step of scoring left.
+    pub guide: Option<Guide>,
     /// The objective from which on the steps are those of scoring.
     score_from: f64,
 }
 
 impl Climber<'_> {
-    fn has_passes(&self) -> bool {
+    pub fn has_passes(&self) -> bool {
         self.trace.len() <= self.max_iter
     }
 
     /// Moves to `values` if that gains at least `needed`. Returns the gain either way.
-    fn attempt(&mut self, values: Vec<f64>, needed: f64) -> Result<f64> {
+    pub fn attempt(&mut self, values: Vec<f64>, needed: f64) -> Result<f64> {
         let point = self.objective.evaluate(values)?;
+        Ok(self.consider(point, needed))
+    }
+
+    /// The same for a `point` that a pass has been made at.
+    pub fn consider(&mut self, point: Point, needed: f64) -> f64 {
         let gain = point.objective - self.point.objective;
         if gain >= needed {
             self.point = point;
         }
         // An EM step may lose in the last digits, which is rounding and not a fall.
         self.trace.push(self.point.objective.max(self.trace[self.trace.len() - 1]));
-        Ok(gain)
+        gain
     }
 
     /// The M-step, and the least that it will gain. That is zero just where the gradient along
@@ -237,76 +249,8 @@ impl Climber<'_> {
     }
 
     /// Whether the M-step would gain much that a chart with this `gradient` cannot see.
-    fn needs_update(&self, gradient: &[f64]) -> bool {
+    pub fn needs_update(&self, gradient: &[f64]) -> bool {
         self.update().1 > 5.0 * dot(gradient, gradient) + self.tol.max(0.0)
-    }
-
-    /// Damped Newton steps on products of scores. Returns about what they have left to gain, which
-    /// is infinite if they stopped for an M-step, and [`NEAR`] if they cannot tell.
-    fn score(&mut self) -> Result<f64> {
-        const DAMPING: (f64, f64) = (0.03, 1e4);
-        /// Products serve for so many further steps, as long as those gain less than so many nats.
-        const REUSE: (usize, f64) = (3, 100.0);
-        let mut damping = self.products.take().map_or(1.0, |last| last.1);
-        let mut uses_left = 0;
-        for steps in 0.. {
-            let Point { values, counts, .. } = &self.point;
-            let chart = Chart::new(self.objective.space, values, counts);
-            let gradient = chart.gradient(&chart.origin, values, counts);
-            if !self.has_passes() || (steps > 0 && self.needs_update(&gradient)) {
-                break;
-            }
-            let old = self.products.take().filter(|_| uses_left > 0);
-            let is_fresh = old.is_none();
-            uses_left = if is_fresh { REUSE.0 } else { uses_left - 1 };
-            let products = match old {
-                Some((products, _)) => products,
-                None => self.objective.products(&self.point, enough(self.point.values.len()))?,
-            };
-            let left = loop {
-                let Some(curvature) = products.curvature(&chart, &gradient, damping) else {
-                    break NEAR;
-                };
-                let mut step = gradient.clone();
-                curvature.solve(&mut step);
-                let slope = dot(&gradient, &step);
-                if slope < self.tol.max(NEAR) || !self.has_passes() {
-                    // Heavy damping hides what is left.
-                    break if damping < 10.0 { slope } else { slope.max(NEAR) };
-                }
-                let clipped = step
-                    .iter()
-                    .zip(&chart.spans)
-                    .map(|(step, span)| step.clamp(-2.0 * span, 2.0 * span));
-                let there: Vec<_> =
-                    clipped.zip(&chart.origin).map(|(step, at)| at + step).collect();
-                let gain = self.attempt(chart.values(&there).0, 0.0)?;
-                if !(0.2 * slope..REUSE.1).contains(&gain) {
-                    uses_left = 0;
-                }
-                if gain < 0.0 && !is_fresh {
-                    damping *= 3.0;
-                    break f64::INFINITY;
-                }
-                // A parabola would gain half the slope.
-                damping *= match gain / slope {
-                    0.75.. => 0.2,
-                    0.4.. => 0.4,
-                    0.2.. => 1.0,
-                    0.0.. => 3.0,
-                    _ => 8.0,
-                };
-                damping = damping.max(DAMPING.0);
-                if gain >= 0.0 || damping > DAMPING.1 {
-                    break if gain >= 0.0 { f64::INFINITY } else { NEAR };
-                }
-            };
-            self.products = Some((products, damping));
-            if left.is_finite() {
-                return Ok(left);
-            }
-        }
-        Ok(f64::INFINITY)
     }
 
     /// L-BFGS until it has nothing more to gain, which returns `true`, or needs a new chart.
@@ -315,9 +259,7 @@ impl Climber<'_> {
         let mut here = chart.origin.clone();
         let mut gradient = chart.gradient(&here, &self.point.values, &self.point.counts);
         let (mut memory, mut reached) = (Memory::new(here.len()), vec![self.point.objective]);
-        memory.curvature = self.products.as_ref().and_then(|(products, damping)| {
-            products.curvature(&chart, &gradient, damping.min(0.3))
-        });
+        memory.curvature = self.guide.as_ref().and_then(|guide| guide.mild(&chart, &gradient));
         let window = if memory.curvature.is_some() { GUIDED_WINDOW } else { WINDOW };
         loop {
             let direction = memory.direction(&gradient);
@@ -347,9 +289,7 @@ impl Climber<'_> {
                 if gain >= needed {
                     break (there, stopped);
                 }
-                // The top of the parabola through what is known.
-                let shrink = length * slope / (2.0 * (length * slope - gain));
-                length *= if shrink.is_nan() { 0.1 } else { shrink.clamp(0.1, 0.5) };
+                length *= shortening(length * slope, gain);
             };
             if stopped || self.point.objective > self.score_from {
                 return Ok(false);

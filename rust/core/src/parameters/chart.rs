@@ -110,6 +110,12 @@ impl<'a> Chart<'a> {
         chart
     }
 
+    /// The first parameter that each coordinate moves.
+    pub fn owners(&self) -> impl Iterator<Item = usize> {
+        let shares = self.distributions.iter().cloned().flatten();
+        shares.chain(self.axes.iter().map(|axis| axis.members[0].0))
+    }
+
     /// The parameters at `point`, and whether an order that is not part of the chart stopped them.
     pub fn values(&self, point: &[f64]) -> (Vec<f64>, bool) {
         let mut values = self.unordered_values(point);
@@ -153,7 +159,12 @@ impl<'a> Chart<'a> {
 
     fn pull_at(&self, point: &[f64], values: &[f64]) -> impl Fn(&[f64]) -> Vec<f64> + Sync {
         let (roots, rest) = point.split_at(point.len() - self.axes.len());
-        let speeds: Vec<_> = self.axes.iter().zip(rest).map(|(axis, &at)| axis.speed(at)).collect();
+        // For each member of an axis: the coordinate, the parameter, and how fast that moves.
+        let mut speeds = Vec::with_capacity(values.len());
+        for ((axis, &coordinate), place) in self.axes.iter().zip(rest).zip(roots.len()..) {
+            let speed = axis.speed(coordinate);
+            speeds.extend(axis.members.iter().map(|&(at, _, sign)| (place, at, sign * speed)));
+        }
         move |natural| {
             let mut pulled = Vec::with_capacity(point.len());
             for shares in &self.distributions {
@@ -164,10 +175,8 @@ impl<'a> Chart<'a> {
                 let along = |(root, slope): (&f64, &f64)| factor * root * (slope - mean);
                 pulled.extend(roots.iter().zip(slopes).map(along));
             }
-            for (axis, speed) in self.axes.iter().zip(&speeds) {
-                let slopes = axis.members.iter().map(|&(at, _, sign)| sign * natural[at]);
-                pulled.push(speed * slopes.sum::<f64>());
-            }
+            pulled.resize(point.len(), 0.0);
+            speeds.iter().for_each(|&(place, at, speed)| pulled[place] += speed * natural[at]);
             pulled
         }
     }

@@ -34,12 +34,28 @@ pub struct SideBySide {
 }
 
 impl SideBySide {
-    /// Adds the gradient of the `counts` that a place has in each run to `score`, times `weight`.
-    #[inline]
-    pub fn add(&self, place: usize, counts: &[f64], weight: f64, score: &mut [f64]) {
-        for term in self.starts[place]..self.starts[place + 1] {
-            let slopes = self.slopes[term * self.n_runs..].iter().zip(counts);
-            score[self.parameters[term]] += weight * slopes.map(|(a, b)| a * b).sum::<f64>();
+    /// Adds the gradient of the `counts` that some `places` have in each run to `score`.
+    pub fn add(&self, places: &[usize], counts: &[f64], score: &mut [f64]) {
+        // The sums are unrolled for the number of levels that a curriculum has by default.
+        match self.n_runs {
+            7 => self.add_runs(7, places, counts, score),
+            n => self.add_runs(n, places, counts, score),
+        }
+    }
+
+    #[inline(always)]
+    fn add_runs(&self, n_runs: usize, places: &[usize], counts: &[f64], score: &mut [f64]) {
+        for (&place, counts) in places.iter().zip(counts.chunks_exact(n_runs)) {
+            let terms = self.starts[place]..self.starts[place + 1];
+            let slopes = self.slopes[terms.start * n_runs..].chunks_exact(n_runs);
+            for (&parameter, slopes) in self.parameters[terms].iter().zip(slopes) {
+                let (mut even, mut odd) = (0.0, 0.0);
+                for run in (0..n_runs).step_by(2) {
+                    even += slopes[run] * counts[run];
+                    odd += if run + 1 < n_runs { slopes[run + 1] * counts[run + 1] } else { 0.0 };
+                }
+                score[parameter] += even + odd;
+            }
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::plan::{Plan, Visit};
+use super::halves::Halves;
+use super::parts::Parts;
+use super::plan::{Plan, Terms, Visit};
 use crate::answers::{Answer, Responses};
 use crate::engine::{Counts, Factors};
 use crate::numeric::lanes::{CacheLine, Lanes, Scratch, Vectors, Wide, at, raw, raw_mut};
@@ -24,21 +26,26 @@ pub(super) struct Blocks {
 }
 
 impl Blocks {
-    pub fn new(patterns: &[u32], plan: &Plan, data: &Responses) -> Self {
+    pub fn new(patterns: &[u32], items: &[usize], data: &Responses) -> Self {
         let mut weights: Vec<_> = patterns.iter().map(|&at| data.weights()[at as usize]).collect();
         weights.resize(patterns.len().next_multiple_of(LANES), 0.0);
-        let mut masks = Vec::with_capacity(weights.len() / LANES * plan.leaves.len());
-        let (mut others, mut by_symbol) = (Vec::new(), Vec::new());
+        let mut masks = Vec::with_capacity(weights.len() / LANES * items.len());
+        let (mut others, mut by_symbol) = (Vec::new(), vec![0; 3]);
         for (block, patterns) in (0..).zip(patterns.chunks(LANES)) {
-            for (leaf, &(item, _)) in (0..).zip(&plan.leaves) {
-                by_symbol.clear();
-                by_symbol.resize(data.tallies(item).len().max(3), 0);
+            for (leaf, &item) in (0..).zip(items) {
+                by_symbol.resize(by_symbol.len().max(data.tallies(item).len()), 0);
+                let first = others.len();
                 for (lane, &pattern) in patterns.iter().enumerate() {
-                    by_symbol[data.symbol(pattern as usize, item)] |= 1 << lane;
+                    let symbol = data.symbol(pattern as usize, item);
+                    if symbol > 2 && by_symbol[symbol] == 0 {
+                        others.push([block, leaf, symbol as u32, 0]);
+                    }
+                    by_symbol[symbol] |= 1 << lane;
                 }
-                masks.push([by_symbol[1], by_symbol[2]]);
-                let rare = (0..).zip(&by_symbol).skip(3).filter(|(_, mask)| **mask != 0);
-                others.extend(rare.map(|(symbol, &mask)| [block, leaf, symbol, mask]));
+                masks.push([1, 2].map(|symbol| std::mem::take(&mut by_symbol[symbol])));
+                for [.., symbol, mask] in &mut others[first..] {
+                    *mask = std::mem::take(&mut by_symbol[*symbol as usize]);
+                }
             }
         }
         Self { patterns: patterns.to_vec(), weights, masks, others }
@@ -69,10 +76,16 @@ impl LaneCounts {
     }
 }
 
+/// A plan with either kind of terms.
+pub(super) enum AnyPlan {
+    Halves(Plan<Halves>),
+    Parts(Plan<Parts>),
+}
+
 /// One E-step over some [`Blocks`].
 pub(super) struct Job<'a> {
     pub blocks: &'a Blocks,
-    pub plan: &'a Plan,
+    pub plan: &'a AnyPlan,
     pub factors: &'a Factors,
     /// Each projection's prior mass times the factors that the trie has used.
     pub mass: &'a [f64],
@@ -107,7 +120,11 @@ impl WithSimd for Job<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        if self.plan.is_large() { self.run::<S, 1>(simd) } else { self.run::<S, 4>(simd) }
+        match self.plan {
+            AnyPlan::Halves(plan) if plan.is_large() => self.run::<S, 1, _>(simd, plan),
+            AnyPlan::Halves(plan) => self.run::<S, 4, _>(simd, plan),
+            AnyPlan::Parts(plan) => self.run::<S, 2, _>(simd, plan),
+        }
     }
 }
 
@@ -115,7 +132,7 @@ impl WithSimd for Job<'_> {
 ///
 /// The unchecked loops rely on what this asserts: from either place, there is a factor for each
 /// of the item's classes.
-fn places(plan: &Plan, factors: &Factors) -> Vec<[u32; 2]> {
+fn places<T>(plan: &Plan<T>, factors: &Factors) -> Vec<[u32; 2]> {
     assert!(u32::try_from(factors.len()).is_ok());
     let of_item = |(item, classes): &(usize, std::ops::Range<usize>)| {
         // An item with one category has no symbol 2, and an empty mask for it.
@@ -130,10 +147,11 @@ fn places(plan: &Plan, factors: &Factors) -> Vec<[u32; 2]> {
 
 impl Job<'_> {
     #[inline(always)]
-    fn run<S: Simd, const R: usize>(self, simd: S) {
-        let Self { blocks, plan, factors, mass, derivatives, counts, lane_counts, scratch } = self;
+    fn run<S: Simd, const R: usize, T: Terms>(self, simd: S, plan: &Plan<T>) {
+        let Self { blocks, factors, mass, derivatives, counts, lane_counts, scratch, .. } = self;
         let (lanes, width) = (Wide::<S, R>(simd), R * S::F64_LANES);
-        let (n, n_inner) = (mass.len(), plan.left.groups.len());
+        let (n, n_inner) = (mass.len(), plan.terms.n_kept());
+        let [there, back] = plan.terms.orders();
         let memory = scratch
             .get::<S::f64s>(R * (plan.n_rows() + n_inner) + n + (2 * n).div_ceil(S::F64_LANES));
         let (tables, rest) = memory.split_at_mut(R * (plan.n_rows() + n_inner));
@@ -143,7 +161,7 @@ impl Job<'_> {
         let (left, right) = bytemuck::cast_slice_mut::<_, f64>(arranged)[..2 * n].split_at_mut(n);
         for at in 0..n {
             (left[at], right[at]) =
-                (mass[plan.left.sources[at] as usize], mass[plan.right.sources[at] as usize]);
+                (mass[there.sources[at] as usize], mass[back.sources[at] as usize]);
         }
         by_lane.fill(simd.splat_f64s(0.0));
         let lane_counts = lane_counts.get::<S::f64s>(factors.len());
@@ -186,7 +204,7 @@ impl Job<'_> {
                 }
             }
             let log_scale = plan.multiply(lanes, rows);
-            let total = plan.total::<_, false>(lanes, rows, left, inner);
+            let total = T::total(plan, lanes, rows, left, inner);
 
             let mut frequencies: Vectors<S::f64s, R> =
                 bytemuck::pod_read_unaligned(bytemuck::cast_slice(frequencies));
@@ -202,11 +220,11 @@ impl Job<'_> {
                 lanes.mul(frequencies, lanes.add(lanes.logarithms(total), log_scale)),
                 &mut log_likelihood,
             );
-            plan.count(
+            T::count(
+                plan,
                 lanes,
                 rows,
-                right,
-                inner,
+                (right, inner),
                 lanes.div(frequencies, total),
                 &mut Derivatives(by_lane),
             );
@@ -241,7 +259,7 @@ impl Job<'_> {
             }
         }
         counts.log_likelihood += simd.reduce_sum_f64s(log_likelihood);
-        for (&source, &sum) in plan.right.sources.iter().zip(&*by_lane) {
+        for (&source, &sum) in back.sources.iter().zip(&*by_lane) {
             derivatives[source as usize] = simd.reduce_sum_f64s(sum);
         }
     }

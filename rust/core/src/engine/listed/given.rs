@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 use rand::RngExt;
 
 use super::Listed;
-use super::plan::Visit;
+use super::halves::Halves;
+use super::plan::{Terms, Visit};
 use crate::engine::inference::{Block, Kernel, Sink, drive};
 use crate::engine::{Components, Posterior};
 use crate::numeric::lanes::{Lanes, Scratch, raw, raw_mut};
@@ -45,16 +46,16 @@ impl Given {
             let surprise: Vec<_> =
                 self.prior.iter().map(|&p| held(crate::surprise(p).max(0.0))).collect();
             Weights {
-                left: plan.left.arrange(&prior),
-                right: plan.right.arrange(&prior),
-                surprise: plan.left.arrange(&surprise),
+                left: plan.terms.left.arrange(&prior),
+                right: plan.terms.right.arrange(&prior),
+                surprise: plan.terms.left.arrange(&surprise),
             }
         })
     }
 
     /// The state behind the largest term in one lane, given the groups' largest inner terms.
     fn best_state<L: Lanes>(&self, rows: &[L::V], inner: &[L::V], lane: usize) -> usize {
-        let (left, weights) = (&self.engine.whole().left, &self.weights(L::LOGS).left);
+        let (left, weights) = (&self.engine.whole().terms.left, &self.weights(L::LOGS).left);
         let term = |a: f64, row: u32| {
             if L::LOGS {
                 a + raw(&rows[row as usize])[lane]
@@ -93,15 +94,15 @@ impl Kernel for Given {
     ) -> u32 {
         let (engine, want, weights) = (&*self.engine, block.want, self.weights(L::LOGS));
         let (plan, n_states) = (engine.whole(), if want.cells { engine.states.len } else { 0 });
-        let memory = scratch.get::<L::V>(plan.n_rows() + plan.left.groups.len() + n_states);
+        let memory = scratch.get::<L::V>(plan.n_rows() + plan.terms.left.groups.len() + n_states);
         let (rows, rest) = memory.split_at_mut(plan.n_rows());
-        let (inner, states) = rest.split_at_mut(plan.left.groups.len());
+        let (inner, states) = rest.split_at_mut(plan.terms.left.groups.len());
 
         block.load(lanes, &engine.probes, rows);
         let log_scale = plan.multiply(lanes, rows);
         let (mut largest, mut surprise) = (lanes.of(0.0), lanes.of(0.0));
         if want.best {
-            largest = plan.total::<L, true>(lanes, rows, &weights.left, inner);
+            largest = plan.fold::<L, true>(lanes, rows, &weights.left, inner);
             for (lane, Posterior { best, .. }) in out.iter_mut().enumerate() {
                 let state = self.best_state::<L>(rows, inner, lane);
                 best.classes.clear();
@@ -110,14 +111,14 @@ impl Kernel for Given {
             }
         }
         if want.entropy {
-            surprise = plan.total::<L, false>(lanes, rows, &weights.surprise, inner);
+            surprise = plan.fold::<L, false>(lanes, rows, &weights.surprise, inner);
         }
-        let total = plan.total::<L, false>(lanes, rows, &weights.left, inner);
+        let total = plan.fold::<L, false>(lanes, rows, &weights.left, inner);
         let seed = lanes.div(lanes.of(1.0), total);
         if want.cells {
-            plan.count(lanes, rows, &weights.right, inner, seed, &mut Keep(states));
+            Halves::count(plan, lanes, rows, (&weights.right, inner), seed, &mut Keep(states));
         } else if want.marginals {
-            plan.count(lanes, rows, &weights.right, inner, seed, &mut ());
+            Halves::count(plan, lanes, rows, (&weights.right, inner), seed, &mut ());
         }
         let (largest, surprise) = (lanes.mul(largest, seed), lanes.mul(surprise, seed));
 
@@ -143,7 +144,7 @@ impl Kernel for Given {
             if want.cells {
                 let mut by_state = vec![0.0; n_states];
                 for ((&source, &weight), derivative) in
-                    plan.right.sources.iter().zip(&weights.right).zip(&mut *states)
+                    plan.terms.right.sources.iter().zip(&weights.right).zip(&mut *states)
                 {
                     let derivative = raw_mut(derivative)[lane];
                     by_state[source as usize] =

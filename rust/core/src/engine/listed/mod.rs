@@ -2,11 +2,14 @@
 //!
 //! P(R | K) is a product of one factor an item, and states that agree on some items share the
 //! product over them. [`trie`] shares work between patterns that begin alike, and [`plan`]
-//! between states for the items that remain. Where states share nothing, [`flat`] does the work.
+//! between states for the items that remain. Where each state is a class of its own, as on the
+//! grid of a trait, [`flat`] does the work.
 
 mod block;
 mod flat;
 mod given;
+mod halves;
+mod parts;
 mod plan;
 mod projection;
 mod tables;
@@ -19,6 +22,7 @@ use pulp::Arch;
 use super::{Bound, Components, Engine, Prior, Probes};
 use crate::answers::Responses;
 use crate::numeric::lanes::ARCH;
+use halves::Halves;
 use plan::Plan;
 use projection::Projections;
 
@@ -34,7 +38,7 @@ pub struct Listed {
     ends: Vec<usize>,
     n_cells: usize,
     /// The plan over all probes, for questions about single people.
-    whole: OnceLock<Plan>,
+    whole: OnceLock<Plan<Halves>>,
     /// Whether each state is a class of its own under every probe, and there are enough for [`flat`].
     is_flat: bool,
     pub(super) arch: Arch,
@@ -95,8 +99,8 @@ impl Listed {
         }
     }
 
-    fn whole(&self) -> &Plan {
-        self.whole.get_or_init(|| Plan::new(&self.states, &self.probes))
+    fn whole(&self) -> &Plan<Halves> {
+        self.whole.get_or_init(|| Plan::in_halves(&self.states, &self.probes))
     }
 }
 

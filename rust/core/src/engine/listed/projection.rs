@@ -56,6 +56,20 @@ impl Projections {
         (Self { len: firsts.len(), columns }, targets)
     }
 
+    /// Whether there are many rows, and half of the columns already tell a good part of them apart.
+    pub fn is_scattered(&self) -> bool {
+        const MANY: usize = 250;
+        // Rows that are nested are few for their columns.
+        if self.len < MANY.max(5 * self.columns.len()) {
+            return false;
+        }
+        let middle = self.columns[self.columns.len() / 2].0;
+        [false, true].into_iter().all(|is_early| {
+            let half = self.signatures(|probe| (probe < middle) == is_early);
+            4 * HashSet::<_>::from_iter(half).len() > self.len
+        })
+    }
+
     /// The column whose removal leaves the fewest rows. Of very many, a spread is tried.
     pub fn best_to_drop(&self) -> usize {
         const BUDGET: usize = 2_000_000;

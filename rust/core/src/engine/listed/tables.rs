@@ -19,6 +19,10 @@ const SEARCH_BUDGET: usize = 8_000_000;
 /// the products would need rescaling.
 const NESTED: Range<usize> = 16..400;
 
+/// The most rows of a part, and the fewest projections for each row of the first.
+const PART_ROWS: usize = 64;
+const SHORTEST_RUN: usize = 7;
+
 /// Probes that share a table.
 pub(super) struct Group {
     /// The table's rows are `start..start + size`.
@@ -32,6 +36,10 @@ pub(super) struct Group {
 impl Group {
     pub fn new(start: usize, size: usize, ids: Vec<u32>) -> Self {
         Self { start, size, ids, unscaled: 1 }
+    }
+
+    pub fn rows(&self) -> Range<usize> {
+        self.start..self.start + self.size
     }
 }
 
@@ -61,22 +69,61 @@ fn joint(
     count as usize
 }
 
+/// The number of probes and the most rows of each part, from each probe's number of `classes`.
+///
+/// Each row of the first part has a run of several projections. The other parts are as few as the
+/// first-level cache allows, and then as small as can be.
+pub(super) fn part_sizes(classes: &[usize], n_projections: usize) -> Vec<(usize, usize)> {
+    let filled = |most_rows: usize| {
+        let (mut parts, mut room) = (Vec::new(), (n_projections / SHORTEST_RUN).min(4 * PART_ROWS));
+        let (mut n_probes, mut rows) = (0, 1);
+        for &classes in classes {
+            if rows * classes > room && n_probes > 0 {
+                parts.push((n_probes, rows));
+                (n_probes, rows, room) = (0, 1, most_rows);
+            }
+            (n_probes, rows) = (n_probes + 1, rows * classes);
+        }
+        parts.push((n_probes, rows));
+        parts
+    };
+    [PART_ROWS / 2, PART_ROWS].map(filled).into_iter().min_by_key(Vec::len).expect("there are two")
+}
+
 /// The rows that follow the leaves and the row of ones.
+#[derive(Default)]
 pub(super) struct Tables {
     /// The factors of each, which are earlier rows.
     pub products: Vec<(u32, u32)>,
     pub rescaled: Vec<Range<usize>>,
-    /// Each projection is the product of a row of either.
-    pub halves: Vec<Group>,
+    /// Each projection is the product of a row of each of these.
+    pub last: Vec<Group>,
 }
 
 impl Tables {
-    /// From a group for each probe. `one` is the row of ones.
-    pub fn new(mut probes: Vec<Group>, one: usize, n_projections: usize) -> Self {
+    /// Two last tables, from a group for each probe. `one` is the row of ones.
+    pub fn in_halves(mut probes: Vec<Group>, one: usize, n_projections: usize) -> Self {
         // Probes that are mastered about equally often tend to be related.
         probes.sort_by_cached_key(|group| group.ids.iter().map(|&id| u64::from(id)).sum::<u64>());
-        Self::nested(&probes, one, n_projections)
-            .unwrap_or_else(|| Self::merged(probes, one, n_projections))
+        Self::nested(&probes, one, n_projections).unwrap_or_else(|| {
+            let mut tables = Self::default();
+            tables.last = tables.merge(probes, 2, one);
+            tables.last.resize_with(2, || Group::new(one, 1, vec![0; n_projections]));
+            // The left half is the smaller, which makes the inner loops long.
+            tables.last.sort_by_key(|group| group.size);
+            tables
+        })
+    }
+
+    /// Small last tables, each of some neighbouring probes.
+    pub fn in_parts(probes: Vec<Group>, one: usize, n_projections: usize) -> Self {
+        let classes: Vec<_> = probes.iter().map(|probe| probe.size).collect();
+        let (mut tables, mut probes) = (Self::default(), probes.into_iter());
+        for (n_probes, _) in part_sizes(&classes, n_projections) {
+            let part = tables.merge(probes.by_ref().take(n_probes).collect(), 1, one);
+            tables.last.extend(part);
+        }
+        tables
     }
 
     /// Nothing unless it takes fewer products than any merging would.
@@ -107,16 +154,18 @@ impl Tables {
             }
             halves.push(Group::new(start, products.len() - first, ids));
         }
-        Some(Self { products, rescaled: Vec::new(), halves })
+        Some(Self { products, rescaled: Vec::new(), last: halves })
     }
 
-    fn merged(mut groups: Vec<Group>, one: usize, n_projections: usize) -> Self {
+    /// Merges `groups` in pairs until at most `n_left` remain.
+    fn merge(&mut self, mut groups: Vec<Group>, n_left: usize, one: usize) -> Vec<Group> {
+        let n_projections = groups.first().map_or(0, |group| group.ids.len());
         let reach = (SEARCH_BUDGET / n_projections.max(2000) / groups.len().max(1)).max(2);
 
-        let (mut products, mut rescaled, mut slots) = (Vec::new(), Vec::new(), Vec::new());
+        let (Self { products, rescaled, .. }, mut slots) = (self, Vec::new());
         // For each group, the sizes of its joints with the next few, or 0 until they are needed.
         let mut sizes = vec![vec![0; reach.min(groups.len())]; groups.len()];
-        while groups.len() > 2 {
+        while groups.len() > n_left {
             let mut best = (usize::MAX, 0, 0);
             for (i, (a, sizes)) in groups.iter().zip(&mut sizes).enumerate() {
                 for ((j, b), size) in groups.iter().enumerate().skip(i + 1).zip(sizes) {
@@ -155,9 +204,6 @@ impl Tables {
             }
             groups[best.1] = Group { start, size, ids, unscaled };
         }
-        groups.resize_with(2, || Group::new(one, 1, vec![0; n_projections]));
-        // The left half is the smaller, which makes the inner loops long.
-        groups.sort_by_key(|group| group.size);
-        Self { products, rescaled, halves: groups }
+        groups
     }
 }

@@ -15,9 +15,10 @@ use std::sync::{Arc, OnceLock};
 use rayon::prelude::*;
 
 use super::Listed;
-use super::block::{Blocks, Job, LANES, LaneCounts};
+use super::block::{AnyPlan, Blocks, Job, LANES, LaneCounts};
 use super::plan::Plan;
 use super::projection::Projections;
+use super::tables::part_sizes;
 use crate::answers::{Answer, Responses};
 use crate::engine::{Bound, Counts, Cycles, Factors, Prior};
 use crate::numeric::lanes::Scratch;
@@ -32,7 +33,9 @@ const TASK_CYCLES: (f64, f64) = (1e5, 1e8);
 /// What the nodes at one depth share.
 struct Level {
     projections: Projections,
-    plan: OnceLock<Plan>,
+    /// The sizes of each term's parts, if halves would share little.
+    parts: Option<Vec<(usize, usize)>>,
+    plan: OnceLock<AnyPlan>,
     step: OnceLock<Step>,
 }
 
@@ -46,12 +49,20 @@ struct Step {
 }
 
 impl Level {
-    fn new(projections: Projections) -> Self {
-        Self { projections, plan: OnceLock::new(), step: OnceLock::new() }
+    fn new(projections: Projections, engine: &Listed) -> Self {
+        let classes = projections.columns.iter().map(|own| engine.probes.classes(own.0).len());
+        let parts = projections
+            .is_scattered()
+            .then(|| part_sizes(&classes.collect::<Vec<_>>(), projections.len))
+            .filter(|parts| parts.len() > 2);
+        Self { projections, parts, plan: OnceLock::new(), step: OnceLock::new() }
     }
 
-    fn plan(&self, engine: &Listed) -> &Plan {
-        self.plan.get_or_init(|| Plan::new(&self.projections, &engine.probes))
+    fn plan(&self, engine: &Listed) -> &AnyPlan {
+        self.plan.get_or_init(|| match self.parts {
+            Some(_) => AnyPlan::Parts(Plan::in_parts(&self.projections, &engine.probes)),
+            None => AnyPlan::Halves(Plan::in_halves(&self.projections, &engine.probes)),
+        })
     }
 
     fn step(&self, engine: &Listed) -> &Step {
@@ -66,7 +77,7 @@ impl Level {
                 item: *item,
                 classes: engine.probes.classes(*item).len(),
                 slots,
-                next: Box::new(Self::new(next)),
+                next: Box::new(Self::new(next, engine)),
             }
         })
     }
@@ -74,9 +85,11 @@ impl Level {
     /// The cycles that `n` patterns would take in blocks here.
     fn block_cost(&self, n: usize) -> f64 {
         let (size, items) = (self.projections.len as f64, self.projections.columns.len() as f64);
-        n.div_ceil(LANES) as f64 * (8.0 * size + 60.0 * size.sqrt() + 70.0 * items + 200.0)
-            + 8.0 * size
-            + 200.0
+        let terms = match &self.parts {
+            Some(parts) => parts.iter().map(|&(_, rows)| 16.0 * (size + 2.0 * rows as f64)).sum(),
+            None => 8.0 * size + 60.0 * size.sqrt(),
+        };
+        n.div_ceil(LANES) as f64 * (terms + 70.0 * items + 200.0) + 8.0 * size + 200.0
     }
 }
 
@@ -163,7 +176,9 @@ impl Builder<'_> {
         }
         let (children, level) = match &mut node.kind {
             Kind::Blocks(_, blocks) => {
-                blocks.get_or_init(|| Blocks::new(patterns, level.plan(self.engine), self.data));
+                let items: Vec<_> = level.projections.columns.iter().map(|own| own.0).collect();
+                blocks.get_or_init(|| Blocks::new(patterns, &items, self.data));
+                level.plan(self.engine);
                 return;
             }
             Kind::Parts(parts) => (parts, level),
@@ -346,7 +361,7 @@ impl Trie {
         let answered = data.answered_items();
         let (projections, targets) =
             engine.states.project(|probe| answered.get(probe) == Some(&true));
-        let top = Level::new(projections);
+        let top = Level::new(projections, &engine);
         let builder = Builder { engine: &engine, data };
         let mut patterns = data.weighted_patterns();
         let mut root = builder.shape(&top, 0, &mut patterns);
