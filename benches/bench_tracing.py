@@ -1,12 +1,13 @@
 """Knowledge tracing against pyBKT's compiled back end, from a frame in memory to the result.
 
-pyBKT's wheel is pure Python and needs an old scikit-learn, so it is built from its source
-distribution in `.venv-pybkt`. That takes a C++ compiler. Both sides use their default settings.
+pyBKT's wheel is pure Python, so it is built from its source distribution in `.venv-pybkt`. That
+takes a C++ compiler, and `python3.12` on the path: pyBKT needs an old scikit-learn and numpy, which
+have no wheels for later versions. Both sides use their default settings.
 """
 
 import json
+import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from harness import Row, timed
 import learnspace as ls
 
 PEER = "pyBKT 1.4.3, compiled"
+PEER_PYTHON = "python3.12"
 VENV = Path(__file__).resolve().parents[1] / ".venv-pybkt"
 #: Rows and skills.
 SIZES = [(1_000_000, 20), (10_000_000, 100)]
@@ -49,8 +51,8 @@ def peer_python():
         install = [python, "-m", "pip", "install", "--quiet"]
         needs = ["numpy<2", "pandas<2.3", "scikit-learn<1.6", "requests", "setuptools", "wheel"]
         source = ["--no-build-isolation", "--no-deps", "--no-binary", "pyBKT", "pyBKT==1.4.3"]
-        subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
-        subprocess.run([*install, *needs], check=True)
+        subprocess.run([PEER_PYTHON, "-m", "venv", "--clear", VENV], check=True)
+        subprocess.run([*install, "--only-binary", ":all:", *needs], check=True)
         subprocess.run([*install, *source], check=True)
         subprocess.run([python, "-c", "from pyBKT.fit import E_step"], check=True)
         ready.touch()
@@ -89,5 +91,8 @@ def compare(rows, n_skills):
 
 
 def run():
+    if not shutil.which(PEER_PYTHON):
+        print(f"| Skipped: pyBKT needs {PEER_PYTHON} on the path |")
+        return
     for size in SIZES:
         yield from compare(*size)

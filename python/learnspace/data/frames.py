@@ -184,14 +184,21 @@ def compacted(frame: Frame, columns: Sequence[str], labels: Sequence[str]) -> pl
     """Columns of a lazy table, of which the `labels` take four bytes a row at most if they can."""
     kinds = {name: pl.Categorical(pl.Categories.random()) for name in labels}
 
-    def compact(column: pl.Series) -> pl.Series:
-        if column.name not in kinds:
-            return column
-        if column.dtype.is_signed_integer():
-            return column.shrink_dtype()
-        return column.cast(kinds[column.name]) if column.dtype == pl.String else column
+    def compact(batch: pl.DataFrame) -> pl.DataFrame:
+        def narrowed(column: pl.Series) -> pl.Series:
+            is_number = column.name in kinds and column.dtype.is_signed_integer()
+            return column.shrink_dtype() if is_number else column
 
-    return joined(pl.DataFrame(list(map(compact, batch))) for batch in batches_of(frame, columns))
+        casts = [
+            pl.nth(at).cast(kinds[column.name])
+            for at, column in enumerate(batch)
+            if column.name in kinds and column.dtype == pl.String
+        ]
+        # Unlike a series' own cast, this one is parallel.
+        batch = batch.lazy().with_columns(casts).collect(engine="streaming") if casts else batch
+        return pl.DataFrame(list(map(narrowed, batch)))
+
+    return joined(map(compact, batches_of(frame, columns)))
 
 
 def to_frame(

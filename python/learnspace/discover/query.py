@@ -66,9 +66,11 @@ class Query:
         failed, item = names_of(question[0], "the failed items"), name_of(question[1])
         if isinstance(question[0], set | frozenset):
             failed.sort()
-        if odd := [name for name in (*failed, item) if name not in self._index]:
-            raise ModelError(f"{odd[0]!r} is not one of the items {quoted(self._items)}")
-        self.core.record([self._index[name] for name in failed], self._index[item], bool(fails))
+        try:
+            places = [self._index[name] for name in failed], self._index[item]
+        except KeyError as error:
+            raise ModelError(f"{error} is not one of the items {quoted(self._items)}") from None
+        self.core.record(*places, bool(fails))
         self._history[ExpertQuestion(tuple(failed), item)] = bool(fails)
 
     def undo(self) -> None:

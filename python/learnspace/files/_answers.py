@@ -117,7 +117,8 @@ class Files(Batches):
         role, source = self._sources[name]
         column, rows = batch[source], batch[ROW]
         if role in ("person", "group", "instance", "skill", "keep"):
-            names = _cells.names(column, rows, required=role in ("person", "group"))
+            is_required = role in ("person", "group")
+            names = _cells.names(column, rows, is_required, is_stripped=table.is_stripped)
             return _cells.without_blanks(names) if role == "skill" or name in KEPT else names
         parse = _cells.numbers if role in ("order", "time", "covariates") else _cells.weights
         return parse(column, rows, self._request.decimal, table.separator)
@@ -236,9 +237,13 @@ class Long(Files):
             return parsed
         return super()._cleaned(name, batch, table)
 
-    def _items(self, batch: pl.DataFrame) -> pl.Series:
-        parts = [_cells.names(batch[name], batch[ROW]) for name in self._item]
-        items = pl.select(pl.concat_str(parts, separator=" / ")).to_series()
+    def _items(self, batch: pl.DataFrame, table: Table) -> pl.Series:
+        items, *others = (
+            _cells.names(batch[name], batch[ROW], is_stripped=table.is_stripped).cast(pl.String)
+            for name in self._item
+        )
+        if others:
+            items = pl.select(pl.concat_str(items, *others, separator=" / ")).to_series()
         if self._request.items is None:
             return items
         spelled = {key(item): item for item in self._request.items}
@@ -259,7 +264,7 @@ class Long(Files):
             with naming(table.path):
                 columns = {name: self._cleaned(name, batch, table) for name in self._sources}
                 columns["correct"] = coding.answers(batch[self._correct], batch[ROW], *books)
-                frame = pl.DataFrame(columns | {ROW: batch[ROW], "item": self._items(batch)})
+                frame = pl.DataFrame(columns | {ROW: batch[ROW], "item": self._items(batch, table)})
             if self._joiner is not None:
                 skills = pl.col("skill").cast(pl.String).str.split(self._joiner)
                 each = skills.list.eval(pl.element().str.strip_chars())

@@ -53,14 +53,16 @@ def refuse(column: pl.Series, rows: pl.Series, bad: pl.Series, expected: str) ->
 
 def refuse_errors(column: pl.Series, rows: pl.Series, advice: str = "") -> None:
     """Refuses what a failed formula left in a column."""
-    if column.dtype == pl.String:
+    if column.dtype == pl.String and column.alias("").str.starts_with("#").any():
         expected = f"a value, not a formula's error. Repair the formula{advice}"
         refuse(column, rows, column.alias("").is_in(list(ERRORS.values())), expected)
 
 
-def names(column: pl.Series, rows: pl.Series, required: bool = True) -> pl.Series:
+def names(
+    column: pl.Series, rows: pl.Series, required: bool = True, *, is_stripped: bool = False
+) -> pl.Series:
     """Identifiers. Text stays text, so leading zeros are kept."""
-    if column.dtype == pl.String:
+    if column.dtype == pl.String and not is_stripped:
         column = column.str.strip_chars().replace("", None)
     if required:
         refuse(column, rows, column.is_null(), "a name")

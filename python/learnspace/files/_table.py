@@ -68,6 +68,8 @@ class Table:
     def __init__(self, path: Path, dialect: Dialect) -> None:
         self.path, self.separator, self._dialect = path, "", dialect
         self._is_sheet = path.suffix.lower() in WORKBOOKS
+        #: Whether the cells come without spaces at either end, and with nulls for empty ones.
+        self.is_stripped = self._is_sheet or is_text(path)
         self._text: Delimited | None = None
         #: The header's place among the rows, and its cells up to the last name.
         self._header, self._named_width = -1, 0

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::numeric::lanes::ARCH;
+use crate::numeric::grid::with_best;
 
 /// What a person did on an item that they answered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,8 +60,8 @@ impl Rows {
     pub fn pack(columns: &[&[i8]], categories: &[usize]) -> Result<Self, (usize, usize)> {
         let (_, width) = Self::packing(categories);
         let mut words = vec![0; columns[0].len() * width];
-        let pack = |(chunk, words)| {
-            ARCH.dispatch(
+        let pack = |(chunk, words): (usize, &mut [u64])| {
+            with_best(
                 #[inline(always)]
                 || Self::pack_chunk(columns, categories, chunk * CHUNK, words),
             )

@@ -38,10 +38,11 @@ pub fn abilities(
 
 /// Draws `variables` together from the posteriors of some patterns, each as often as it has slots.
 /// `keep` gets the slot, the variable's place and its value: a level, or a point on its scale.
+/// Returns the states that were drawn, if they are `wanted`.
 pub(super) fn draw_posteriors(
     (model, (group, data), holder): (&Model, &Part, &Holder),
     (patterns, slots): (&[u32], impl Fn(usize) -> Vec<usize>),
-    variables: &[(usize, Option<Scale>)],
+    (variables, wanted): (&[(usize, Option<Scale>)], bool),
     random: &mut Random,
     mut keep: impl FnMut(usize, usize, f64),
 ) -> Result<Vec<Branch<Vec<usize>>>> {
@@ -52,6 +53,7 @@ pub(super) fn draw_posteriors(
     };
     model.for_each_posterior((data, *group), patterns, &holder.factors, Want::MARGINALS, start)?;
     for (place, (variable, scale)) in variables.iter().enumerate() {
+        let is_last = place + 1 == variables.len();
         let split = |chances: &[f64], slots: Vec<usize>| {
             let density = scale.as_ref().map(|scale| (scale, scale.density(chances, RESOLUTION)));
             let mut by_level: Vec<(usize, Vec<usize>)> = Vec::new();
@@ -64,6 +66,9 @@ pub(super) fn draw_posteriors(
                     (level, level as f64)
                 };
                 keep(slot, place, value);
+                if is_last && !wanted {
+                    continue;
+                }
                 match by_level.iter_mut().find(|(other, _)| *other == level) {
                     Some((_, slots)) => slots.push(slot),
                     None => by_level.push((level, vec![slot])),
@@ -71,7 +76,7 @@ pub(super) fn draw_posteriors(
             }
             by_level
         };
-        branches = holder.hold(branches, (*variable, place + 1 == variables.len()), split);
+        branches = holder.hold(branches, (*variable, is_last), split);
     }
     Ok(branches)
 }
@@ -99,8 +104,14 @@ pub fn plausible_values(
         let random = &mut random(seed, (group as u64) << 40 | index as u64);
         let slots = |person: usize| (person * n..(person + 1) * n).collect();
         let keep = |slot, place, value| values[slot * variables.len() + place] = value;
-        draw_posteriors((model, part, &holder), (patterns, slots), &variables, random, keep)
-            .map(drop)
+        draw_posteriors(
+            (model, part, &holder),
+            (patterns, slots),
+            (&variables, false),
+            random,
+            keep,
+        )
+        .map(drop)
     });
     results.find_first(Result::is_err).unwrap_or(Ok(()))?;
     Ok(values)

@@ -81,8 +81,13 @@ impl Reports<'_> {
             control.step()?;
             let (random, slots) = (&mut stream(1 + index), |at| vec![at]);
             let context = (model, self.part, &holder);
-            let states =
-                draw_posteriors(context, (patterns, slots), &variables, random, |_, _, _| ())?;
+            let states = draw_posteriors(
+                context,
+                (patterns, slots),
+                (&variables, true),
+                random,
+                |_, _, _| (),
+            )?;
             let mut rows = Vec::new();
             holder.infer(states.iter().map(|at| &at.answers[..]), Want::MARGINALS, |at, state| {
                 let classes: Vec<_> = classes_of(design, state).iter().map(|&c| c as u16).collect();

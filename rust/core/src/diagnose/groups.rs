@@ -6,7 +6,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 use super::directions::Directions;
 use super::{Part, score, sum_over};
 use crate::engine::Want;
-use crate::model::Model;
+use crate::model::{Gradients, Model};
 use crate::runtime::Control;
 use crate::{Result, add_scaled, error::fail};
 
@@ -53,6 +53,7 @@ pub fn group_scores(model: &Model, parts: &[Part], control: &Control) -> Result<
     let mut in_class = vec![0.0; probes.n_classes()];
     for (group, data) in parts {
         let factors = design.factors(model.cells(), data).0;
+        let gradients = Gradients::new(design, (data, *group), &directions.sensitivities);
         let add = |patterns: &[u32], sums: &mut [f64]| {
             let (sums, rest) = sums.split_at_mut(n);
             let (products, rest) = rest.split_at_mut(n * n);
@@ -67,8 +68,7 @@ pub fn group_scores(model: &Model, parts: &[Part], control: &Control) -> Result<
                 |at, answers, found| {
                     let weight = data.weights()[patterns[at] as usize];
                     slopes.fill(0.0);
-                    let add = |cell, count| directions.sensitivities.add(cell, count, &mut slopes);
-                    design.count_posterior(part, answers, found, add);
+                    gradients.add(answers, found, &mut slopes);
                     answers.iter().for_each(|answer| answered[answer.item as usize] += weight);
                     add_scaled(in_class, weight, &found.marginals);
                     let first = scores.len();

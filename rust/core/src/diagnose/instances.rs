@@ -66,21 +66,23 @@ pub(super) struct Slopes {
 /// Gives the instance, statistic and p-value of each test among one item's rows.
 type Compare<E> = fn(&[Row<E>]) -> Vec<(u32, f64, f64)>;
 
-fn rows(model: &Model, part: &Part, shown: Shown, control: &Control) -> Result<Vec<Row>> {
+/// One group's answers in chunks. Those of a person are together, in the order of their instances.
+fn rows(model: &Model, part: &Part, shown: Shown, control: &Control) -> Result<Vec<Vec<Row>>> {
     let (evidence, log, people) = (Evidence::new(model, part), shown.log, part.1.people());
     let mut answered: Vec<_> = (0..log.person.len())
         .filter(|&row| log.category[row] >= 0 && shown.weights[log.person[row] as usize] > 0.0)
+        .map(|row| (u64::from(log.person[row]) << 32 | u64::from(shown.instance[row]), row))
         .collect();
-    answered.par_sort_by_key(|&row| log.person[row]);
-    let by_person: Vec<_> = answered.chunk_by(|&a, &b| log.person[a] == log.person[b]).collect();
-    let chunk = |chunk: &[&[usize]]| {
+    answered.par_sort_unstable();
+    let by_person: Vec<_> = answered.chunk_by(|a, b| a.0 >> 32 == b.0 >> 32).collect();
+    let chunk = |chunk: &[&[(u64, usize)]]| {
         control.step()?;
-        let pattern = |own: &&[usize]| people[log.person[own[0]] as usize];
-        let mut rows = Vec::new();
+        let pattern = |own: &&[(u64, usize)]| people[log.person[own[0].1] as usize];
+        let mut rows = Vec::with_capacity(chunk.iter().map(|own| own.len()).sum());
         evidence.posteriors(
             &chunk.iter().map(pattern).collect::<Vec<_>>(),
             |at, _, posterior| {
-                rows.extend(chunk[at].iter().map(|&row| {
+                rows.extend(chunk[at].iter().map(|&(_, row)| {
                     let (item, person) = (log.item[row], log.person[row]);
                     let right = model.design().items[item as usize].right;
                     let score = score(right, log.category[row] as usize);
@@ -98,7 +100,7 @@ fn rows(model: &Model, part: &Part, shown: Shown, control: &Control) -> Result<V
         )?;
         Ok(rows)
     };
-    Ok(by_person.par_chunks(CHUNK).map(chunk).collect::<Result<Vec<_>>>()?.concat())
+    by_person.par_chunks(CHUNK).map(chunk).collect()
 }
 
 pub(super) fn outer([a, b]: [f64; 2]) -> [f64; 3] {
@@ -143,7 +145,7 @@ fn deviance(rows: &[Row], instance: u32, share: f64) -> f64 {
     2.0 * (sums[0] - null)
 }
 
-/// The test of each instance among one item's `rows`, which are sorted by person and instance.
+/// The test of each instance among one item's `rows`, which are grouped by person and instance.
 fn compare(rows: &[Row]) -> Vec<(u32, f64, f64)> {
     let n: f64 = rows.iter().map(|row| row.weight).sum();
     let mut mean = [0.0; 2];
@@ -190,11 +192,11 @@ fn compare(rows: &[Row]) -> Vec<(u32, f64, f64)> {
 
 /// Tests one item's instances, setting the clearly odd ones aside one at a time.
 fn test_item<E: Copy>(
-    rows: &[Row<E>],
+    mut rows: Vec<Row<E>>,
     compare: Compare<E>,
     control: &Control,
 ) -> Result<Vec<(u32, f64, f64)>> {
-    let (mut rows, mut found) = (rows.to_vec(), Vec::new());
+    let mut found = Vec::new();
     loop {
         control.step()?;
         let tests = compare(&rows);
@@ -218,7 +220,7 @@ pub(super) fn check(
     n_instances: usize,
     control: &Control,
 ) -> Result<Vec<Instance>> {
-    let (items, mut all) = (&model.design().items, Vec::new());
+    let (items, mut chunks) = (&model.design().items, Vec::new());
     for (part, &shown) in parts.iter().zip(logs) {
         let (log, n) = (shown.log, part.1.people().len());
         let in_range = |row: usize| {
@@ -235,28 +237,31 @@ pub(super) fn check(
         {
             fail!(Data, "the log of instances does not match the responses");
         }
-        all.append(&mut rows(model, part, shown, control)?);
+        chunks.extend(rows(model, part, shown, control)?);
     }
-    all.par_sort_by_key(|row| (row.item, row.evidence.person, row.instance));
-    judge(&all, n_instances, compare, control)
+    judge(chunks.into_iter().flatten(), n_instances, compare, control)
 }
 
-/// Sums and tests each of `n` instances, from rows that are sorted by item.
-pub(super) fn judge<E: Copy + Sync>(
-    all: &[Row<E>],
+/// Sums and tests each of `n` instances. The `rows` of an item keep their order.
+pub(super) fn judge<E: Copy + Send>(
+    rows: impl Iterator<Item = Row<E>>,
     n: usize,
     compare: Compare<E>,
     control: &Control,
 ) -> Result<Vec<Instance>> {
-    let mut instances = vec![Instance::default(); n];
-    for row in all {
+    let (mut instances, mut by_item) = (vec![Instance::default(); n], Vec::new());
+    for row in rows {
+        by_item.resize_with(by_item.len().max(row.item as usize + 1), Vec::new);
+        by_item[row.item as usize].push(row);
         let instance = &mut instances[row.instance as usize];
         instance.n += row.weight;
         instance.observed += row.weight * row.score;
         instance.expected += row.weight * row.expected;
     }
-    let tests =
-        all.par_chunk_by(|a, b| a.item == b.item).map(|rows| test_item(rows, compare, control));
+    let tests = by_item
+        .into_par_iter()
+        .filter(|rows| !rows.is_empty())
+        .map(|rows| test_item(rows, compare, control));
     for (instance, statistic, p_value) in tests.collect::<Result<Vec<_>>>()?.concat() {
         instances[instance as usize].test = Some((statistic, p_value));
     }

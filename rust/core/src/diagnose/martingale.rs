@@ -194,7 +194,5 @@ pub(super) fn instances<'a>(
             evidence: spread,
         })
     };
-    let mut rows: Vec<_> = answers.filter_map(row).collect();
-    rows.sort_by_key(|row| row.item);
-    judge(&rows, n, compare, control)
+    judge(answers.filter_map(row), n, compare, control)
 }

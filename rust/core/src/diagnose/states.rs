@@ -88,7 +88,8 @@ impl<'a> Holder<'a> {
                 // At one level, the variable's own answers are a constant factor.
                 let held = self.held(variable, level);
                 let others = answers.iter().copied().filter(|answer| answer.item != held.item);
-                let answers = others.chain([held]).collect();
+                let mut answers = Vec::with_capacity(answers.len() + 1);
+                answers.extend(others.chain([held]));
                 if is_certain {
                     settled.push(Branch {
                         answers,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Probes;
 use crate::answers::Answer;
 use crate::numeric::elementary::ln;
-use crate::numeric::lanes::ARCH;
+use crate::numeric::grid::with_best;
 
 /// A row for each item and symbol, with an entry for each class.
 ///
@@ -57,10 +57,10 @@ impl Factors {
         for (value, chance) in values.iter_mut().zip(chances) {
             (*value, largest) = (chance, if chance > largest { chance } else { largest });
         }
-        ARCH.dispatch(
+        with_best(
             #[inline(always)]
             || {
-                for (log, value) in logs.iter_mut().zip(values) {
+                for (log, value) in logs.iter_mut().zip(&mut *values) {
                     *value /= largest;
                     *log = if *value < f64::MIN_POSITIVE { f64::NEG_INFINITY } else { ln(*value) };
                 }

@@ -58,6 +58,21 @@ impl Mixture {
         Prior { values: &self.logs, components: self.n_components }
     }
 
+    /// Inference under the only component, whose weight comes before its cells.
+    fn infer_whole(&self, all: Block, sink: Sink) {
+        let mut whole = Posterior::default();
+        self.components.infer(all, &mut |person, part| {
+            let Some(part) = part else { return sink(person, None) };
+            (whole.log_evidence, whole.entropy) = (part.log_evidence, part.entropy);
+            whole.marginals.clone_from(&part.marginals);
+            whole.best.clone_from(&part.best);
+            whole.cells.clear();
+            whole.cells.push(1.0);
+            whole.cells.extend(&part.cells);
+            sink(person, Some(&whole));
+        });
+    }
+
     fn combine(&self, parts: &[Option<Posterior>], want: Want) -> Option<Posterior> {
         let parts = || parts.iter().enumerate().filter_map(|(at, part)| Some((at, part.as_ref()?)));
         let joint = |at: usize, part: &Posterior| self.logs[at] + part.log_evidence;
@@ -102,9 +117,13 @@ impl Mixture {
 
 impl Inference for Mixture {
     fn infer(&self, people: &[&[Answer]], factors: &Factors, want: Want, sink: Sink) {
-        if self.n_components == 1 && !want.cells {
-            let components = &vec![0; people.len()];
-            return self.components.infer(Block { people, components, factors, want }, sink);
+        if self.n_components == 1 {
+            let all = Block { people, components: &vec![0; people.len()], factors, want };
+            return if want.cells {
+                self.infer_whole(all, sink)
+            } else {
+                self.components.infer(all, sink)
+            };
         }
         const TOGETHER: usize = 32;
         let mut parts = vec![vec![None; self.n_components]; TOGETHER.min(people.len())];

@@ -9,8 +9,8 @@ use rand_distr::Binomial;
 use super::sample::sample;
 use super::{EStep, Products, Setup};
 use crate::answers::Responses;
-use crate::engine::{Bound, Cycles, Impossible, Inference, Mixture, OwnCounts, Want, expect};
-use crate::model::{Design, Model, Spec, impossible};
+use crate::engine::{Bound, Cycles, Impossible, Inference, Mixture, Want, expect};
+use crate::model::{Design, Gradients, Model, Spec, impossible};
 use crate::parameters::Sensitivities;
 use crate::runtime::{Control, Random};
 use crate::{Result, error::fail};
@@ -269,33 +269,27 @@ impl EStep for Data {
             let share = data.n_patterns() as f64 / n_patterns as f64;
             let (patterns, weights) = sample(data, share * products.sample as f64);
             let (factors, _) = design.factors(cells, data);
-            let (prior, first_cell) = (design.prior(cells, group), design.priors[group].start);
+            let prior = design.prior(cells, group);
             let mixture = Mixture::new(&design.engine, prior);
-            let n_levels = design.components;
-            let by_level = sensitivities
-                .side_by_side(first_cell + n_levels..design.priors[group].end, n_levels);
+            let gradients = Gradients::new(design, (data, group), sensitivities);
             products.add(&patterns, |patterns, scores| {
                 let root = |at: usize| weights[patterns[at] as usize].sqrt();
                 let Some(bound) = bound else {
                     for (at, &pattern) in patterns.iter().enumerate() {
-                        let person = (&**data, group, pattern as usize);
+                        let answers = data.answers(pattern as usize);
+                        let person = (group, &answers[..], data.covariates(pattern as usize));
                         scores.add(root(at), |score| {
                             let add = |cell, count| sensitivities.add(cell, count, score);
-                            design.count_person((cells, &factors), person, add);
+                            if let Some(rest) = design.count_shifts((cells, &factors), person, add)
+                            {
+                                gradients.add(&answers, &rest, score);
+                            }
                         });
                     }
                     return control.check();
                 };
-                let write = |own: &OwnCounts, score: &mut [f64]| {
-                    by_level.add(&own.places, &own.cells, score);
-                    let mut add = |cell, count| sensitivities.add(cell, count, score);
-                    (first_cell..).zip(&own.weights).for_each(|(cell, &count)| add(cell, count));
-                    for (answer, classes) in &own.answers {
-                        design.for_each_count(data, *answer, classes, &mut add);
-                    }
-                };
                 let others = bound.each(patterns, (prior, &factors), &mut |at, own| {
-                    scores.add(root(at), |score| write(own, score));
+                    scores.add(root(at), |score| gradients.add_own(own, score));
                 });
                 let answers: Vec<_> =
                     others.iter().map(|&at| data.answers(patterns[at] as usize)).collect();
@@ -303,8 +297,7 @@ impl EStep for Data {
                 mixture.infer(&people, &factors, Want::COUNTS, &mut |turn, posterior| {
                     let Some(posterior) = posterior else { return };
                     scores.add(root(others[turn]), |score| {
-                        let add = |cell, count| sensitivities.add(cell, count, score);
-                        design.count_posterior((data, group), people[turn], posterior, add);
+                        gradients.add(people[turn], posterior, score);
                     });
                 });
                 control.check()

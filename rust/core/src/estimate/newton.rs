@@ -144,3 +144,74 @@ impl Climber<'_> {
         Ok(NEAR)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+    use crate::estimate::{Data, EStep, Limits, Objective};
+    use crate::model::blim::{Blim, PriorForm};
+    use crate::model::{Model, Spec};
+    use crate::parameters::Sensitivities;
+    use crate::runtime::{Control, Random};
+    use crate::structure::{Structure, tests::names};
+
+    /// Data that claim a cost for a pass, and count how often they are asked for scores.
+    struct Priced<'a>(&'a Data, f64, AtomicUsize);
+
+    impl EStep for Priced<'_> {
+        fn expect(&self, cells: &[f64], control: &Control) -> Result<(f64, Vec<f64>)> {
+            self.0.expect(cells, control)
+        }
+        fn cost(&self) -> f64 {
+            self.1
+        }
+        fn n_people(&self) -> f64 {
+            self.0.n_people()
+        }
+        fn resample(&self, random: &mut Random) -> Result<Box<dyn EStep>> {
+            self.0.resample(random)
+        }
+        fn cost_of_scores(&self) -> Option<(usize, f64)> {
+            self.0.cost_of_scores()
+        }
+        fn add_scores(
+            &self,
+            cells: &[f64],
+            sensitivities: &Sensitivities,
+            products: &mut Products,
+            control: &Control,
+        ) -> Result<()> {
+            self.2.fetch_add(1, Relaxed);
+            self.0.add_scores(cells, sensitivities, products, control)
+        }
+    }
+
+    #[test]
+    fn steps_on_a_sample_of_scores_reach_the_maximum_of_quasi_newton_steps() {
+        let links: Vec<_> = (1..16).map(|topic| (topic / 3, topic)).collect();
+        let structure = Arc::new(Structure::from_prerequisites(names(16), &links, false).unwrap());
+        let blim = Blim::new(structure, PriorForm::SimpleLearning { levels: 1 });
+        let (truth, control) = (Model::new(Spec::Blim(blim)).unwrap(), &Control::default());
+        let (space, limits) =
+            (&truth.design().space, Limits { accelerate: true, max_iter: 2000, tol: 1e-4 });
+        let start: Vec<_> = truth.values().iter().map(|value| 0.2 + 0.3 * value).collect();
+        for seed in 0..3 {
+            let responses = truth.simulate_responses(30_000, 0, seed, control).unwrap();
+            assert!(responses.n_patterns() > enough(start.len()));
+            let data = Data::new(truth.design(), [(0, Arc::new(responses))]).unwrap();
+            let [plain, guided] = [0.0, 1e15].map(|cost| {
+                let data = &Priced(&data, cost, AtomicUsize::new(0));
+                let objective = Objective { space, data, pseudo_counts: &[], control };
+                let climb = objective.climb(start.clone(), limits).unwrap();
+                assert!(climb.converged && climb.trace.is_sorted());
+                assert_eq!(data.2.load(Relaxed) > 0, cost > 0.0);
+                climb
+            });
+            assert!((guided.point.objective - plain.point.objective).abs() < 0.01);
+            assert!(guided.trace.len() < plain.trace.len());
+        }
+    }
+}

@@ -16,8 +16,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Design, Model, Spec, impossible};
-use crate::answers::Responses;
-use crate::engine::{Factors, Inference, Mixture, Prior, Want};
+use crate::answers::{Answer, Responses};
+use crate::engine::{Counts, Factors, Inference, Mixture, Posterior, Prior, Want};
 use crate::parameters::{Curve, Label, Normal, Space};
 use crate::runtime::Control;
 use crate::{Error, Result, add_scaled, dot, error::fail};
@@ -211,17 +211,17 @@ impl Design {
         (values, mixture)
     }
 
-    /// Hands `visit` the cells and the counts of one person with covariates. Returns the logarithm
-    /// of the probability of their answers as `factors` scale it, unless that is zero.
-    pub(crate) fn count_person(
+    /// Hands `visit` the counts of the carriers for one person with `covariates`. Returns their
+    /// posterior with what is left to count, unless their answers are impossible.
+    pub(crate) fn count_shifts(
         &self,
         (cells, factors): (&[f64], &Factors),
-        (data, group, pattern): (&Responses, usize, usize),
+        (group, answers, covariates): (usize, &[Answer], &[f64]),
         mut visit: impl FnMut(usize, f64),
-    ) -> Option<f64> {
-        let (answers, standard) = (data.answers(pattern), self.standard(data.covariates(pattern)));
-        let (prior, mixture) = self.personal(cells, group, data.covariates(pattern));
-        let mut posterior = mixture.one(&answers, factors, Want::COUNTS)?;
+    ) -> Option<Posterior> {
+        let standard = self.standard(covariates);
+        let (prior, mixture) = self.personal(cells, group, covariates);
+        let mut posterior = mixture.one(answers, factors, Want::COUNTS)?;
         // All carriers move at once, so each must move less than it would alone.
         let caution = 1.0 + standard.len() as f64 / 2.0;
         let slope = |slopes: &[f64], prior: &[f64], posterior: &[f64]| {
@@ -267,8 +267,7 @@ impl Design {
                 *count += (multiple * usual[level] - own[level]).max(0.0);
             }
         }
-        self.count_posterior((data, group), &answers, &posterior, visit);
-        Some(posterior.log_evidence)
+        Some(posterior)
     }
 
     /// The E-step for one group of people with covariates. Adds to `counts`, and returns the
@@ -280,23 +279,19 @@ impl Design {
         counts: &mut [f64],
         control: &Control,
     ) -> Result<f64> {
-        let ((factors, constants), patterns) =
-            (self.factors(cells, data), data.weighted_patterns());
-        let starts = crate::starts((0..self.items.len()).map(|item| data.tallies(item).len() - 1));
+        let (factors, patterns) = (self.factors(cells, data), data.weighted_patterns());
         let count = |patterns: &[u32]| -> Result<(f64, Vec<f64>)> {
-            let (mut log_likelihood, mut counts) = (0.0, vec![0.0; cells.len()]);
+            let (mut rest, mut counts) = (Counts::default(), vec![0.0; cells.len()]);
             for pattern in patterns.iter().map(|&at| at as usize) {
                 control.check()?;
-                let weight = data.weights()[pattern];
+                let (weight, answers) = (data.weights()[pattern], data.answers(pattern));
+                let person = (group, &answers[..], data.covariates(pattern));
                 let add = |cell: usize, count: f64| counts[cell] += weight * count;
-                let found = self.count_person((cells, &factors), (data, group, pattern), add);
-                let mut own = found.ok_or_else(|| impossible(data, pattern))?;
-                data.for_each_answer(pattern, |answer| {
-                    own += constants[starts[answer.item as usize] + answer.symbol as usize - 1];
-                });
-                log_likelihood += weight * own;
+                let found = self.count_shifts((cells, &factors.0), person, add);
+                let posterior = found.ok_or_else(|| impossible(data, pattern))?;
+                rest.add_person(weight, &answers, &posterior, self.engine.probes(), &factors.0);
             }
-            Ok((log_likelihood, counts))
+            Ok((self.gather(&rest, group, data, &factors, &mut counts), counts))
         };
         let mut log_likelihood = 0.0;
         for part in

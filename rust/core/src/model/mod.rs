@@ -9,6 +9,7 @@ mod cost;
 pub mod course;
 mod covariates;
 mod gates;
+mod gradient;
 mod groups;
 pub mod network;
 mod scale;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub use cost::Cost;
 pub use covariates::{Covariate, Shifts};
+pub(crate) use gradient::Gradients;
 pub use scale::{Density, Scale};
 pub use score::{Output, Scores};
 pub use simulate::Sample;
@@ -33,7 +35,7 @@ pub use state::State;
 pub use traits::Demand;
 
 use crate::answers::{Answer, Responses};
-use crate::engine::{Engine, Factors, Mixture, Posterior, Prior};
+use crate::engine::{Engine, Factors, Mixture, Prior};
 use crate::parameters::Space;
 use crate::{Names, Result, error::fail};
 
@@ -273,25 +275,10 @@ impl Design {
         log_likelihood
     }
 
-    /// Hands `visit` the cells and the counts of one person of a group, from their `posterior`.
-    pub(crate) fn count_posterior(
-        &self,
-        (data, group): (&Responses, usize),
-        answers: &[Answer],
-        posterior: &Posterior,
-        mut visit: impl FnMut(usize, f64),
-    ) {
-        self.priors[group].clone().zip(&posterior.cells).for_each(|(at, &count)| visit(at, count));
-        for &answer in answers {
-            let classes = &posterior.marginals[self.engine.probes().classes(answer.item as usize)];
-            self.for_each_count(data, answer, classes, &mut visit);
-        }
-    }
-
     /// Hands `visit` the cells of an item with their counts, when so many `people` in each of its
     /// classes gave an `answer`.
     #[inline]
-    pub(crate) fn for_each_count(
+    fn for_each_count(
         &self,
         data: &Responses,
         answer: Answer,

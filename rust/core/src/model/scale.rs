@@ -9,6 +9,7 @@ use rand::RngExt;
 
 use super::Model;
 use crate::engine::{Factors, Inference, Want};
+use crate::numeric::elementary::exp;
 use crate::runtime::{Random, draw};
 
 /// A point with less than this share of the highest density adds nothing.
@@ -39,19 +40,22 @@ fn second_difference(&[before, at, after]: &[f64; 3]) -> f64 {
     before - 2.0 * at + after
 }
 
-/// The polynomial through the finite `logs` within two places of `centre`, at `offset` from it.
-fn interpolate(logs: &[f64], centre: usize, offset: f64) -> f64 {
+/// The polynomial through the finite `logs` within two places of `centre`, as a function of the
+/// offset from it. This is Newton's form, with divided differences.
+fn polynomial(logs: &[f64], centre: usize) -> impl Fn(f64) -> f64 {
+    let (mut offsets, mut differences, mut n) = ([0.0; 5], [0.0; 5], 0);
     let near = centre.saturating_sub(2)..logs.len().min(centre + 3);
-    let known = near.filter(|&at| logs[at].is_finite());
-    let place = centre as f64 + offset;
-    let term = |at: usize| {
-        let others = known.clone().filter(|&other| other != at).map(|other| other as f64);
-        let (above, below) = others.fold((1.0, 1.0), |(above, below), other| {
-            (above * (place - other), below * (at as f64 - other))
-        });
-        logs[at] * above / below
-    };
-    known.clone().map(term).sum()
+    for at in near.filter(|&at| logs[at].is_finite()) {
+        (offsets[n], differences[n]) = (at as f64 - centre as f64, logs[at]);
+        n += 1;
+    }
+    for order in 1..n {
+        for at in (order..n).rev() {
+            differences[at] =
+                (differences[at] - differences[at - 1]) / (offsets[at] - offsets[at - order]);
+        }
+    }
+    move |offset| (0..5).rev().fold(0.0, |sum, at| sum * (offset - offsets[at]) + differences[at])
 }
 
 /// Continues `logs` at their end until they are below `floor`. What their curvature has beyond the
@@ -144,15 +148,18 @@ impl Scale {
             let near = &logs[at.saturating_sub(1)..logs.len().min(at + 2)];
             logs[at].is_finite() && near.iter().any(|&log| log > floor)
         };
-        let (mut points, mut weights) = (Vec::new(), Vec::new());
+        let most = logs.len() * parts;
+        let (mut points, mut weights) = (Vec::with_capacity(most), Vec::with_capacity(most));
         for at in (0..logs.len()).filter(matters) {
+            let curve = (parts > 1).then(|| polynomial(&logs, at));
             for part in 0..parts {
                 let offset = (part as f64 + 0.5) / parts as f64 - 0.5;
-                let log = if offset == 0.0 { logs[at] } else { interpolate(&logs, at, offset) };
+                let log = curve.as_ref().map_or(logs[at], |curve| curve(offset));
                 points.push(first + (at as f64 + offset) * self.step());
-                weights.push((log - highest).exp());
+                weights.push(log - highest);
             }
         }
+        weights.iter_mut().for_each(|weight| *weight = exp(*weight));
         Density { points, weights, width: self.step() / parts as f64 }
     }
 

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
 use bytemuck::cast;
-use pulp::{Scalar, Simd, WithSimd};
+use pulp::{Arch, Scalar, Simd, WithSimd};
 
 /// The numbers in a [`Grid`].
 pub const POINTS: usize = 16;
@@ -29,9 +29,14 @@ pub fn vectorised<S: Simd, T>(simd: S, work: impl FnMut() -> T) -> T {
     simd.vectorize(Work(work))
 }
 
+/// The same with the instructions of `arch`.
+pub fn with_arch<T>(arch: Arch, work: impl FnMut() -> T) -> T {
+    arch.dispatch(Work(work))
+}
+
 /// The same with the best instructions that there are.
 pub fn with_best<T>(work: impl FnMut() -> T) -> T {
-    super::lanes::ARCH.dispatch(Work(work))
+    with_arch(*super::lanes::ARCH, work)
 }
 
 /// One number for each point of a grid.

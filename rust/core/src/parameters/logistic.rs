@@ -4,7 +4,7 @@
 use super::curve::LEAST_CELL;
 use crate::dot;
 use crate::numeric::elementary::{exp, ln};
-use crate::numeric::lanes::ARCH;
+use crate::numeric::grid::with_best;
 
 const ROWS: usize = 48;
 
@@ -18,7 +18,7 @@ fn chances(logit: f64) -> [f64; 2] {
 }
 
 pub(super) fn write([intercept, slope]: [f64; 2], features: &[f64], cells: &mut [f64]) {
-    ARCH.dispatch(
+    with_best(
         #[inline(always)]
         || {
             for (features, rows) in features.chunks(ROWS).zip(cells.chunks_mut(2 * ROWS)) {
@@ -52,7 +52,7 @@ pub(super) fn expand(
     scored: bool,
 ) -> Sums {
     const ONES: [f64; ROWS] = [1.0; ROWS];
-    ARCH.dispatch(
+    with_best(
         #[inline(always)]
         || {
             let mut sums = Sums::default();

@@ -32,7 +32,7 @@ pub use named::Named;
 pub(crate) use named::consensus;
 pub use normal::Normal;
 pub use scale::Scale;
-pub use sensitivities::Sensitivities;
+pub use sensitivities::{Sensitivities, SideBySide};
 
 use crate::runtime::Random;
 use crate::{Result, error::fail};

@@ -34,33 +34,42 @@ pub struct SideBySide {
 }
 
 impl SideBySide {
-    /// Adds the gradient of the `counts` that some `places` have in each run to `score`.
-    pub fn add(&self, places: &[usize], counts: &[f64], score: &mut [f64]) {
-        // The sums are unrolled for the number of levels that a curriculum has by default.
-        match self.n_runs {
-            7 => self.add_runs(7, places, counts, score),
-            n => self.add_runs(n, places, counts, score),
+    /// Adds the gradient of the `counts` that a place has in each run to `score`, times `weight`.
+    #[inline(always)]
+    pub fn add(&self, place: usize, counts: &[f64], weight: f64, score: &mut [f64]) {
+        let terms = self.starts[place]..self.starts[place + 1];
+        let slopes = self.slopes[terms.start * counts.len()..].chunks_exact(counts.len());
+        for (&parameter, slopes) in self.parameters[terms].iter().zip(slopes) {
+            score[parameter] += weight * crate::dot(slopes, counts);
         }
     }
 
-    #[inline(always)]
-    fn add_runs(&self, n_runs: usize, places: &[usize], counts: &[f64], score: &mut [f64]) {
-        for (&place, counts) in places.iter().zip(counts.chunks_exact(n_runs)) {
-            let terms = self.starts[place]..self.starts[place + 1];
-            let slopes = self.slopes[terms.start * n_runs..].chunks_exact(n_runs);
-            for (&parameter, slopes) in self.parameters[terms].iter().zip(slopes) {
-                let (mut even, mut odd) = (0.0, 0.0);
-                for run in (0..n_runs).step_by(2) {
-                    even += slopes[run] * counts[run];
-                    odd += if run + 1 < n_runs { slopes[run + 1] * counts[run + 1] } else { 0.0 };
-                }
-                score[parameter] += even + odd;
+    /// The same for several `places`, whose `counts` follow each other.
+    pub fn add_all(&self, places: &[usize], counts: &[f64], score: &mut [f64]) {
+        /// The sums are unrolled for the levels that a curriculum has by default.
+        const USUAL: usize = 7;
+        if self.n_runs == USUAL {
+            for (&place, counts) in places.iter().zip(counts.as_chunks::<USUAL>().0) {
+                self.add(place, counts, 1.0, score);
+            }
+        } else {
+            for (&place, counts) in places.iter().zip(counts.chunks_exact(self.n_runs)) {
+                self.add(place, counts, 1.0, score);
             }
         }
     }
 }
 
 impl Sensitivities {
+    /// Whether the `cells` have about as many terms as their `n_runs` runs would side by side, as
+    /// where each is a point on one curve.
+    pub fn are_alike(&self, cells: Range<usize>, n_runs: usize) -> bool {
+        let (n_places, terms) =
+            (cells.len() / n_runs, &self.terms[self.starts[cells.start]..self.starts[cells.end]]);
+        let parameters: hashbrown::HashSet<_> = terms.iter().map(|term| term.0).collect();
+        parameters.len() * n_places * n_runs <= 4 * terms.len()
+    }
+
     /// Those of the `cells`, taken as `n_runs` runs of one length.
     pub fn side_by_side(&self, cells: Range<usize>, n_runs: usize) -> SideBySide {
         let (mut starts, mut parameters, mut slopes) = (vec![0], Vec::new(), Vec::new());

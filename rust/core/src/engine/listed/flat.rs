@@ -20,6 +20,7 @@ use crate::answers::{Answer, Responses};
 use crate::engine::inference::{Block, Sink};
 use crate::engine::{Bound, Components, Counts, Cycles, Factors, Posterior, Prior};
 use crate::numeric::elementary::exp;
+use crate::numeric::grid::with_arch;
 use crate::runtime::{Control, Random, draw};
 use crate::{add_scaled, arg_max};
 
@@ -212,9 +213,10 @@ impl Bound for Flat {
             let people = at * self.people.len() / n_tasks..(at + 1) * self.people.len() / n_tasks;
             let people = if control.check().is_ok() { people } else { 0..0 };
             let mut sums = vec![Strip::ZERO; table.len()];
-            let counts = engine.arch.dispatch(
+            let counts = with_arch(
+                engine.arch,
                 #[inline(always)]
-                || self.count(people, &table, &mut sums),
+                || self.count(people.clone(), &table, &mut sums),
             );
             (counts, sums)
         };

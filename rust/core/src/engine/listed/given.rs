@@ -9,7 +9,7 @@ use super::halves::Halves;
 use super::plan::{Terms, Visit};
 use crate::engine::inference::{Block, Kernel, Sink, drive};
 use crate::engine::{Components, Posterior};
-use crate::numeric::lanes::{Lanes, Scratch, raw, raw_mut};
+use crate::numeric::lanes::{Lanes, Scratch, raw};
 use crate::runtime::Random;
 
 pub(super) struct Given {
@@ -73,13 +73,21 @@ impl Given {
     }
 }
 
-/// Keeps each state's derivative, if there is room for it.
-struct Keep<'a, V>(&'a mut [V]);
+/// Adds each state's posterior probability to its cells.
+struct Spread<'a, V> {
+    engine: &'a Listed,
+    /// The state and the weight at each place of the order.
+    states: (&'a [u32], &'a [f64]),
+    cells: &'a mut [V],
+}
 
-impl<L: Lanes> Visit<L> for Keep<'_, L::V> {
+impl<L: Lanes> Visit<L> for Spread<'_, L::V> {
     #[inline(always)]
-    fn visit(&mut self, lanes: L, projection: usize, a: L::V, b: L::V) {
-        self.0[projection] = lanes.mul(a, b);
+    fn visit(&mut self, lanes: L, place: usize, a: L::V, b: L::V) {
+        let probability = lanes.mul(lanes.splat(self.states.1[place]), lanes.mul(a, b));
+        for &cell in self.engine.cells_of(self.states.0[place] as usize) {
+            self.cells[cell as usize] = lanes.add(self.cells[cell as usize], probability);
+        }
     }
 }
 
@@ -93,10 +101,10 @@ impl Kernel for Given {
         out: &mut [Posterior],
     ) -> u32 {
         let (engine, want, weights) = (&*self.engine, block.want, self.weights(L::LOGS));
-        let (plan, n_states) = (engine.whole(), if want.cells { engine.states.len } else { 0 });
-        let memory = scratch.get::<L::V>(plan.n_rows() + plan.terms.left.groups.len() + n_states);
+        let (plan, n_cells) = (engine.whole(), if want.cells { engine.n_cells } else { 0 });
+        let memory = scratch.get::<L::V>(plan.n_rows() + plan.terms.left.groups.len() + n_cells);
         let (rows, rest) = memory.split_at_mut(plan.n_rows());
-        let (inner, states) = rest.split_at_mut(plan.terms.left.groups.len());
+        let (inner, cells) = rest.split_at_mut(plan.terms.left.groups.len());
 
         block.load(lanes, &engine.probes, rows);
         let log_scale = plan.multiply(lanes, rows);
@@ -116,7 +124,10 @@ impl Kernel for Given {
         let total = plan.fold::<L, false>(lanes, rows, &weights.left, inner);
         let seed = lanes.div(lanes.of(1.0), total);
         if want.cells {
-            Halves::count(plan, lanes, rows, (&weights.right, inner), seed, &mut Keep(states));
+            cells.fill(lanes.of(0.0));
+            let states = (&plan.terms.right.sources[..], &weights.right[..]);
+            let spread = &mut Spread { engine, states, cells };
+            Halves::count(plan, lanes, rows, (&weights.right, inner), seed, spread);
         } else if want.marginals {
             Halves::count(plan, lanes, rows, (&weights.right, inner), seed, &mut ());
         }
@@ -142,16 +153,8 @@ impl Kernel for Given {
                     block.entropy(lane, &engine.probes, posterior, lanes.value(&surprise, lane));
             }
             if want.cells {
-                let mut by_state = vec![0.0; n_states];
-                for ((&source, &weight), derivative) in
-                    plan.terms.right.sources.iter().zip(&weights.right).zip(&mut *states)
-                {
-                    let derivative = raw_mut(derivative)[lane];
-                    by_state[source as usize] =
-                        if L::LOGS { (weight + derivative).exp() } else { weight * derivative };
-                }
-                posterior.cells = vec![0.0; engine.n_cells];
-                engine.spread(by_state.into_iter(), &mut posterior.cells);
+                posterior.cells.clear();
+                posterior.cells.extend(cells.iter().map(|cell| lanes.value(cell, lane)));
             }
         }
         sound

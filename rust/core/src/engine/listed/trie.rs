@@ -21,6 +21,7 @@ use super::projection::Projections;
 use super::tables::part_sizes;
 use crate::answers::{Answer, Responses};
 use crate::engine::{Bound, Counts, Cycles, Factors, Prior};
+use crate::numeric::grid::with_arch;
 use crate::numeric::lanes::Scratch;
 use crate::runtime::{Control, checkpoint};
 use crate::{add_scaled, dot};
@@ -289,7 +290,8 @@ impl Walk<'_> {
                     |at: usize| factors.row(Answer { item: step.item as u32, symbol: symbols[at] });
                 let visit = |at: usize, derivatives: &mut [f64], task: &mut Task| {
                     let mut mass = task.zeros(n);
-                    engine.arch.dispatch(
+                    with_arch(
+                        engine.arch,
                         #[inline(always)]
                         || {
                             for (&factor, class) in
@@ -303,7 +305,8 @@ impl Walk<'_> {
                     task.spare.push(mass);
                 };
                 self.each(node, children.len(), n, task, visit, |at, derivatives, counts| {
-                    engine.arch.dispatch(
+                    with_arch(
+                        engine.arch,
                         #[inline(always)]
                         || {
                             for (cell, (class, back)) in
