@@ -165,6 +165,20 @@ def test_intervals_cover_and_agree_with_the_bootstrap():
     )
 
 
+def test_both_kinds_of_information_agree_on_curves_with_repeated_answers():
+    model = ls.Network.item_response({"a": 2, "b": 2, "c": 3, "d": 4, "e": 2}, "gpcm")
+    twins = ls.Network.item_response({"a": 2, "b": 2, "c": 3, "d": 4, "e": 2, "f": 2}, "gpcm")
+    frame = twins.simulate(40_000, seed=2).with_row_index("person")
+    log = frame.unpivot(index="person", variable_name="item", value_name="correct")
+    fit = model.fit(log.with_columns(pl.col("item").replace("f", "e")), starts=1)
+    observed, products = (
+        fit.standard_errors(information=kind)["se"].drop_nulls()
+        for kind in ("observed", "products")
+    )
+    assert len(observed) >= 13 and not products.equals(observed)
+    np.testing.assert_allclose(products, observed, rtol=0.05)
+
+
 def test_both_kinds_of_information_agree_for_many_people():
     frame = TRUTH.simulate(40_000, seed=2).with_columns(group=pl.int_range(pl.len()) % 2)
     fit = TRUTH.fit(ls.Responses(frame, group="group"), starts=1, tied=["slip"])

@@ -50,13 +50,27 @@ struct Step {
 }
 
 impl Level {
-    fn new(projections: Projections, engine: &Listed) -> Self {
+    fn new(projections: Projections, engine: &Listed, allows_parts: bool) -> Self {
         let classes = projections.columns.iter().map(|own| engine.probes.classes(own.0).len());
-        let parts = projections
-            .is_scattered()
+        let parts = (allows_parts && projections.is_scattered())
             .then(|| part_sizes(&classes.collect::<Vec<_>>(), projections.len))
             .filter(|parts| parts.len() > 2);
         Self { projections, parts, plan: OnceLock::new(), step: OnceLock::new() }
+    }
+
+    /// The first level. States can look scattered and still share much, as those of a long and
+    /// narrow space do. Only their halves tell, and the levels below follow suit.
+    fn top(projections: Projections, engine: &Listed) -> Self {
+        let top = Self::new(projections, engine, true);
+        if top.parts.is_none() {
+            return top;
+        }
+        let halves = Plan::in_halves(&top.projections, &engine.probes);
+        let per_row = if halves.is_large() { 55.0 } else { 20.0 };
+        if top.cost_of_terms() < per_row * halves.n_rows() as f64 {
+            return top;
+        }
+        Self { parts: None, plan: AnyPlan::Halves(halves).into(), ..top }
     }
 
     fn plan(&self, engine: &Listed) -> &AnyPlan {
@@ -78,19 +92,26 @@ impl Level {
                 item: *item,
                 classes: engine.probes.classes(*item).len(),
                 slots,
-                next: Box::new(Self::new(next, engine)),
+                next: Box::new(Self::new(next, engine, self.parts.is_some())),
             }
         })
+    }
+
+    /// The cycles of one block's tables and terms.
+    fn cost_of_terms(&self) -> f64 {
+        let size = self.projections.len as f64;
+        match &self.parts {
+            Some(parts) => parts.iter().map(|&(_, rows)| 16.0 * (size + 2.0 * rows as f64)).sum(),
+            None => 8.0 * size + 60.0 * size.sqrt(),
+        }
     }
 
     /// The cycles that `n` patterns would take in blocks here.
     fn block_cost(&self, n: usize) -> f64 {
         let (size, items) = (self.projections.len as f64, self.projections.columns.len() as f64);
-        let terms = match &self.parts {
-            Some(parts) => parts.iter().map(|&(_, rows)| 16.0 * (size + 2.0 * rows as f64)).sum(),
-            None => 8.0 * size + 60.0 * size.sqrt(),
-        };
-        n.div_ceil(LANES) as f64 * (terms + 70.0 * items + 200.0) + 8.0 * size + 200.0
+        n.div_ceil(LANES) as f64 * (self.cost_of_terms() + 70.0 * items + 200.0)
+            + 8.0 * size
+            + 200.0
     }
 }
 
@@ -364,7 +385,7 @@ impl Trie {
         let answered = data.answered_items();
         let (projections, targets) =
             engine.states.project(|probe| answered.get(probe) == Some(&true));
-        let top = Level::new(projections, &engine);
+        let top = Level::top(projections, &engine);
         let builder = Builder { engine: &engine, data };
         let mut patterns = data.weighted_patterns();
         let mut root = builder.shape(&top, 0, &mut patterns);
@@ -404,4 +425,27 @@ impl Bound for Trie {
     fn cycles(&self) -> Cycles {
         Cycles::of_pass(self.root.cost + 4.0 * (self.components * self.engine.cells.len()) as f64)
     }
+}
+
+#[cfg(test)]
+#[test]
+fn terms_have_parts_where_states_are_random_and_not_where_they_only_look_so() {
+    use rand::RngExt;
+
+    let has_parts = |n_items: usize, n_states: u32, holds: &mut dyn FnMut(usize, u32) -> bool| {
+        let column = |item| (0..n_states).map(|state| u16::from(holds(item, state))).collect();
+        let (probes, classes) =
+            (crate::engine::Probes::new(vec![2; n_items]), (0..n_items).map(column));
+        let engine = Listed::new(probes, classes.collect(), 1, (0..n_states).map(|_| [0]));
+        assert!(engine.states.is_scattered());
+        Level::top(engine.states.clone(), &engine).parts.is_some()
+    };
+    let random = &mut crate::runtime::random(0, 0);
+    assert!(has_parts(30, 900, &mut |_, _| random.random_bool(0.5)));
+    // Two chains of 40, with the even steps of both in the first half of the items.
+    let in_chains = &mut |item: usize, state: u32| {
+        let (step, reached) = (item % 20 * 2 + item / 40, [state % 41, state / 41][item / 20 % 2]);
+        step < reached as usize
+    };
+    assert!(!has_parts(80, 41 * 41, in_chains));
 }
