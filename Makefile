@@ -5,8 +5,10 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 # Cargo would look for a job server that make does not hand to it.
 unexport MAKEFLAGS MFLAGS
+# Tests start many interpreters, and without cached bytecode each would compile numpy and polars.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build installed demo test test-rust test-python lint lint-rust lint-python format bench docs check-install
+.PHONY: build installed demo test test-rust test-python lint lint-rust lint-python types format bench docs check-install
 
 $(VENV)/builder:
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
@@ -34,20 +36,22 @@ lint: lint-rust lint-python
 # PyO3 asks the environment's Python for its version.
 lint-rust: $(VENV)/builder
 	cargo fmt --all --check
-	cargo clippy --quiet --workspace --all-targets -- -D warnings
+	nice cargo clippy --quiet --workspace --all-targets -- -D warnings
 
-lint-python: installed
+types: $(VENV)/ready
+	nice $(VENV)/bin/mypy
+
+lint-python: installed types
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 # Ruff lets a package import private names from its own modules.
 	! grep -rnE --include='*.py' 'from \.[a-z_.]*[a-z] import (.*, )?_[A-Za-z]' python
 	$(VENV)/bin/lint-imports --no-cache
-	$(VENV)/bin/mypy
 	$(VENV)/bin/python -m mypy.stubtest learnspace._core --allowlist tests/stubtest-allowlist.txt
 
-# The parts have long stretches on one core.
+# The parts have long stretches on one core. The linters fill those, at a low priority.
 test:
-	$(MAKE) --no-print-directory --jobs=2 lint-rust test-rust test-python
+	$(MAKE) --no-print-directory --jobs=4 test-python test-rust lint
 
 # With these flags, the dependencies that were built for the extension are used again.
 test-rust: installed
@@ -57,7 +61,7 @@ test-rust: installed
 	    --config profile.release.package.learnspace.debug-assertions=true \
 	    --config profile.release.package.learnspace.overflow-checks=true
 
-test-python: lint-python
+test-python: installed
 	$(VENV)/bin/pytest --quiet
 
 format: $(VENV)/ready
