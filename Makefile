@@ -12,12 +12,13 @@ unexport PYTHONDONTWRITEBYTECODE
 
 $(VENV)/builder:
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet "pip>=25.1"
+	$(VENV)/bin/python -m pip install --quiet "pip>=26.2"
 	$(VENV)/bin/python -m pip install --quiet --group build
 	touch $@
 
 $(VENV)/ready: pyproject.toml $(VENV)/builder
 	$(VENV)/bin/python -m pip install --quiet --no-compile --group dev
+	$(VENV)/bin/python -m pip install --quiet --no-compile --only-deps .
 	touch $@
 
 # Without a group, maturin would install all the development tools.
