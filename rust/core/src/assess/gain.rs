@@ -8,8 +8,6 @@
 use super::Exact;
 use crate::engine::Want;
 use crate::model::Model;
-use crate::numeric::elementary::ln;
-use crate::numeric::grid::with_best;
 use crate::{Partition, Result, dot, error::fail, surprise};
 
 /// The most joint levels that one item's gain may have to suppose.
@@ -106,21 +104,15 @@ impl Gain {
             predict(model, item, marginals).map(surprise).sum::<f64>()
         };
         let probes = model.design().engine.probes();
-        // The logarithms are taken in one run, which vectorises.
-        let mut terms = Vec::with_capacity(2 * items.len());
-        items.iter().for_each(|&item| predict(model, item, marginals).for_each(|p| terms.push(p)));
-        with_best(
-            #[inline(always)]
-            || terms.iter_mut().for_each(|p| *p *= -ln(p.max(f64::MIN_POSITIVE))),
-        );
-        let mut terms = terms.into_iter();
-        let direct = |&item: &usize| {
-            let entropy: f64 = terms.by_ref().take(model.design().items[item].categories).sum();
-            let classes = probes.classes(item);
-            match self.border_of[item] {
-                None => entropy - dot(&marginals[classes.clone()], &self.row_entropies[classes]),
-                Some(_) => entropy,
+        let direct = |&item: &usize| match self.border_of[item] {
+            None => {
+                entropy(item, marginals)
+                    - dot(
+                        &marginals[probes.classes(item)],
+                        &self.row_entropies[probes.classes(item)],
+                    )
             }
+            Some(_) => entropy(item, marginals),
         };
         let mut gains: Vec<_> = items.iter().map(direct).collect();
         for (at, Border { variables, cases }) in self.borders.iter().enumerate() {
