@@ -82,7 +82,8 @@ impl Climber<'_> {
         let (damping, stiffness) =
             old.map_or((1.0, vec![0.0; n]), |old| (old.damping, old.stiffness));
         let products = self.objective.products(&self.point, enough(n))?;
-        Ok(Guide { products, uses_left: REUSE.0, damping, stiffness })
+        // New products get a step even if the last ones were given up.
+        Ok(Guide { products, uses_left: REUSE.0, damping: damping.min(DAMPING.1), stiffness })
     }
 
     /// Takes steps, and returns about what they have left to gain. That is infinite if they stopped
