@@ -69,23 +69,36 @@ def _in_order(names: Iterable[object]) -> list[str]:
     return sorted(names_of(names)) if isinstance(names, set | frozenset) else names_of(names)
 
 
+def _distinct_texts(states: list[Any]) -> set[str] | None:
+    """All that the states hold, if it is plain text and so needs no spelling out."""
+    try:
+        members = set[str]().union(*states)
+    except TypeError:
+        return None
+    return members if set(map(type, members)) <= {str} else None
+
+
 def _matrix_of_sets(
     states: list[Any], items: Iterable[object] | None
 ) -> tuple[list[str], NDArray[np.bool_]]:
     if str in set(map(type, states)):
         names_of(next(state for state in states if isinstance(state, str)))
-    members = names_of(chain.from_iterable(states))
+    members = _distinct_texts(states)
+    if members is None:
+        spelled = list(map(_in_order, states))
+        members = set().union(*spelled)
+    else:
+        spelled = states
     # The order of the items is settled as soon as all have been named.
-    named, n_named = dict[str, None](), len(set(members)) if items is None else 0
-    for state in takewhile(lambda _: len(named) < n_named, states):
+    named, n_named = dict[str, None](), len(members) if items is None else 0
+    for state in takewhile(lambda _: len(named) < n_named, spelled):
         named.update(dict.fromkeys(_in_order(state)))
     names, index = _index(items, named)
-    _positions(index, dict.fromkeys(members))
-    rows = np.repeat(np.arange(len(states)), list(map(len, states)))
-    matrix = np.zeros((len(states), len(names)), dtype=bool)
-    matrix[rows, np.fromiter(map(index.get, members), np.intp, len(members))] = True
-    if matrix.sum() < len(members) and all(name.isdecimal() for name in members):
-        at = np.argmax(matrix.sum(axis=1) < np.bincount(rows, minlength=len(states)))
+    _positions(index, sorted(members))
+    matrix = _core.Structure.rows_of(spelled, index, len(names)).reshape(len(states), len(names))
+    are_numbers = all(name.isdecimal() for name in members)
+    if are_numbers and (repeats := matrix.sum(axis=1) < list(map(len, states))).any():
+        at = np.argmax(repeats)
         raise ModelError(
             f"state {at} is {states[at]!r}, in which a number repeats. A state is a set of names, "
             "or a row with a 0 or a 1 for each item"

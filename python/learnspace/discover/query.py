@@ -47,6 +47,8 @@ class Query:
     def _replay(self, history: Iterable[tuple[ExpertQuestion, bool]]) -> None:
         self.core = _core.Query(self._items, self._max_failed)
         self._history: dict[ExpertQuestion, bool] = {}
+        #: The question that was handed out last, and the places of its items.
+        self._asked: tuple[ExpertQuestion, tuple[list[int], int]] | None = None
         for question, fails in history:
             self.record(question, fails)
 
@@ -55,14 +57,16 @@ class Query:
         pending = self.core.pending()
         if pending is None:
             return None
-        return ExpertQuestion(tuple(self._items[at] for at in pending[0]), self._items[pending[1]])
+        name = self._items.__getitem__
+        question = ExpertQuestion(tuple(map(name, pending[0])), name(pending[1]))
+        self._asked = question, pending
+        return question
 
-    def record(self, question: tuple[Iterable[object], object], fails: bool) -> None:
-        """Adds an answer, which may be out of turn. One that contradicts others is an error."""
+    def _placed(self, question: object) -> tuple[ExpertQuestion, tuple[list[int], int]]:
+        if self._asked is not None and question is self._asked[0]:
+            return self._asked
         if not isinstance(question, tuple | list) or len(question) != 2:
             raise ModelError(f"expected a question as (failed items, item), got {question!r}")
-        if not isinstance(fails, bool | np.bool_):
-            raise DataError(f"the answer must be True or False, got {fails!r}")
         failed, item = names_of(question[0], "the failed items"), name_of(question[1])
         if isinstance(question[0], set | frozenset):
             failed.sort()
@@ -70,8 +74,15 @@ class Query:
             places = [self._index[name] for name in failed], self._index[item]
         except KeyError as error:
             raise ModelError(f"{error} is not one of the items {quoted(self._items)}") from None
-        self.core.record(*places, bool(fails))
-        self._history[ExpertQuestion(tuple(failed), item)] = bool(fails)
+        return ExpertQuestion(tuple(failed), item), places
+
+    def record(self, question: tuple[Iterable[object], object], fails: bool) -> None:
+        """Adds an answer, which may be out of turn. One that contradicts others is an error."""
+        spelled, (failed, item) = self._placed(question)
+        if not isinstance(fails, (bool, np.bool_)):
+            raise DataError(f"the answer must be True or False, got {fails!r}")
+        self.core.record(failed, item, bool(fails))
+        self._history[spelled] = bool(fails)
 
     def undo(self) -> None:
         """Takes the last answer back."""

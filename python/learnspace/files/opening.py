@@ -14,6 +14,7 @@ import polars as pl
 from ..data.frames import is_frame
 from ..data.names import quoted
 from ..errors import DataError, LearnspaceError, TooLargeError
+from ..models.storage import as_path
 
 type FilePath = str | os.PathLike[str]
 
@@ -28,10 +29,8 @@ UNDECODED = "\ufffd"
 
 
 def path_of(path: object) -> Path:
-    """The argument `path`, which names one file."""
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
-        raise DataError(f"path must name a file, got {path!r:.80}")
-    return Path(path)
+    """The argument `path` of a reader or writer, whose faults are those of data."""
+    return as_path(path, DataError)
 
 
 def paths_of(source: object) -> list[Path]:

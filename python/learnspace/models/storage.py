@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .. import _core
-from ..errors import ModelError
+from ..errors import LearnspaceError, ModelError
 
 #: For each kind of saved model, the function that opens it. A model's module adds its own.
 OPENERS: dict[str, Callable[[_core.Saved], object]] = {}
@@ -48,11 +48,11 @@ def as_text(text: str | bytes) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def as_path(path: object) -> Path:
-    """The argument `path`."""
+def as_path(path: object, error: type[LearnspaceError] = ModelError) -> Path:
+    """The argument `path`, which names one file."""
     text = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(text, str) or not text or "\0" in text:
-        raise ModelError(f"path must be a file's name, as a text or a Path, got {path!r:.80}")
+        raise error(f"path must name a file, as a text or a Path, got {path!r:.80}")
     return Path(text)
 
 

@@ -10,6 +10,7 @@ use learnspace::{Error, Names};
 use num_bigint::BigUint;
 use numpy::{PyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList};
 
 use crate::runtime::{Raise, job, parse, print, serial_job};
 
@@ -73,15 +74,32 @@ impl Structure {
         states: PyReadonlyArray2<bool>,
     ) -> PyResult<Self> {
         let states = states.as_array();
-        let held = |row: numpy::ndarray::ArrayView1<bool>| {
-            (0..row.len()).filter(|&item| row[item]).collect()
-        };
         // Many rows of few items take as long as the states of more items would.
         let size = items.len().max(states.nrows().max(1).ilog2() as usize + 1);
         serial_job(py, size, |_| {
-            let states = states.rows().into_iter().map(held);
+            let states =
+                states.rows().into_iter().map(|row| (0..row.len()).filter(move |&item| row[item]));
             Ok(Self(Arc::new(core::Structure::from_states(Names::new(items)?, states)?)))
         })
+    }
+
+    /// The rows of a matrix with a column for each name in `places`, which all names must be among.
+    #[staticmethod]
+    fn rows_of<'py>(
+        states: &Bound<'py, PyList>,
+        places: &Bound<'py, PyDict>,
+        n_items: usize,
+    ) -> PyResult<Bound<'py, PyArray1<bool>>> {
+        let (py, size) = (states.py(), [states.len(), n_items]);
+        ensure_room(&size, || format!("{} states of {n_items} items", size[0])).raise()?;
+        let mut cells = vec![false; size[0] * n_items];
+        for (state, row) in states.iter().zip(cells.chunks_mut(n_items.max(1))) {
+            py.check_signals()?;
+            for name in state.try_iter()? {
+                row[places.as_any().get_item(name?)?.extract::<usize>()?] = true;
+            }
+        }
+        Ok(PyArray1::from_vec(py, cells))
     }
 
     #[staticmethod]

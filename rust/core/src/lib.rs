@@ -41,6 +41,7 @@ pub mod estimate;
 pub mod model;
 mod names;
 mod numeric;
+mod parallel;
 pub mod parameters;
 pub mod runtime;
 pub mod structure;

@@ -82,6 +82,16 @@ pub fn job<T: Send>(
     work: impl FnOnce(&Control) -> Result<T> + Send,
     mut watch: impl FnMut(&Control),
 ) -> Result<T> {
+    let mut found = None;
+    let keep = |control: &Control| work(control).map(|result| found = Some(result));
+    watched(threads, Box::new(keep), &mut watch)?;
+    Ok(found.expect("work that succeeded has a result"))
+}
+
+type Work<'a> = Box<dyn FnOnce(&Control) -> Result<()> + Send + 'a>;
+
+/// A [`job`] without its types, so that the channel and the scope are compiled once.
+fn watched(threads: Option<usize>, work: Work, watch: &mut dyn FnMut(&Control)) -> Result<()> {
     let pool = Pool::take(threads)?;
     let control = &*pool.control;
     let outcome = pool.threads.in_place_scope(|scope| {

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::rows::Rows;
+use crate::parallel;
 
 const CHUNK: usize = 1 << 16;
 const ROWS_PER_BUCKET: usize = 1 << 13;
@@ -91,7 +92,7 @@ pub(super) fn into_buckets(rows: &Rows, bucket_bits: u32) -> Vec<Sorted> {
         }
         sorted
     };
-    (0..n.div_ceil(CHUNK)).into_par_iter().map(sort).collect()
+    parallel::map(0..n.div_ceil(CHUNK), sort)
 }
 
 pub(super) fn find(rows: &Rows, weights: Option<&[f64]>) -> Distinct {
@@ -129,7 +130,7 @@ pub(super) fn find(rows: &Rows, weights: Option<&[f64]>) -> Distinct {
 
     let offsets = crate::starts(buckets.iter().map(|(found, _)| found.firsts.len()));
     let mut ids = vec![0; n];
-    ids.par_chunks_mut(CHUNK).zip(chunks).enumerate().for_each(|(index, (ids, chunk))| {
+    parallel::map(ids.chunks_mut(CHUNK).zip(chunks).enumerate(), |(index, (ids, chunk))| {
         for (bucket, (found, starts)) in buckets.iter().enumerate() {
             let rows = &chunk.rows[chunk.starts[bucket]..chunk.starts[bucket + 1]];
             for (&row, &id) in rows.iter().zip(&found.ids[starts[index]..]) {

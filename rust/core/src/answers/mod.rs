@@ -22,7 +22,7 @@ pub use long::Log;
 pub use rows::Answer;
 use rows::Rows;
 
-use crate::{Names, Result, error::fail};
+use crate::{Names, Result, error::fail, parallel};
 
 /// The most categories of answer to one item.
 pub const MAX_CATEGORIES: usize = 127;
@@ -199,7 +199,7 @@ impl Responses {
             let category = |&pattern: &u32| self.symbol(pattern as usize, item) as i8 - 1;
             self.people.iter().map(category).collect()
         };
-        Ok((0..self.items.len()).into_par_iter().map(column).collect())
+        Ok(parallel::map(0..self.items.len(), column))
     }
 
     /// The items' names.

@@ -1,13 +1,11 @@
 //! What people's answers say of their traits and skills: moments, and plausible values.
 
-use rayon::prelude::*;
-
 use super::states::{Branch, Holder};
 use super::{CHUNK, Evidence, Part, rows_over};
 use crate::engine::Want;
 use crate::model::{Model, Scale};
 use crate::runtime::{Control, Random, draw, random};
-use crate::{Result, error::fail};
+use crate::{Result, error::fail, parallel};
 
 /// The most numbers among the plausible values of one call.
 const MAX_DRAWN: usize = 1 << 30;
@@ -98,8 +96,8 @@ pub fn plausible_values(
     let variables: Vec<_> = variables.iter().map(|&at| (at, model.scale(at, group))).collect();
     let mut values = vec![0.0; people.len() * width];
     let together = (16 * CHUNK / n).clamp(1, CHUNK);
-    let chunks = people.par_chunks(together).zip(values.par_chunks_mut(together * width));
-    let results = chunks.enumerate().map(|(index, (patterns, values))| {
+    let chunks = people.chunks(together).zip(values.chunks_mut(together * width));
+    parallel::try_each(chunks.enumerate(), |(index, (patterns, values))| {
         control.step()?;
         let random = &mut random(seed, (group as u64) << 40 | index as u64);
         let slots = |person: usize| (person * n..(person + 1) * n).collect();
@@ -112,7 +110,6 @@ pub fn plausible_values(
             keep,
         )
         .map(drop)
-    });
-    results.find_first(Result::is_err).unwrap_or(Ok(()))?;
+    })?;
     Ok(values)
 }

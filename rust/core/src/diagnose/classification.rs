@@ -8,7 +8,6 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use rayon::prelude::*;
 
 use super::abilities::draw_posteriors;
 use super::states::{Holder, States, classes_of};
@@ -18,7 +17,7 @@ use crate::engine::Want;
 use crate::estimate::multinomial;
 use crate::model::Model;
 use crate::runtime::{Control, random};
-use crate::{Result, add_scaled};
+use crate::{Result, add_scaled, parallel};
 
 /// The most states for the exact sum.
 const MAX_STATES: usize = 1024;
@@ -102,7 +101,7 @@ impl Reports<'_> {
             });
             Ok(rows)
         };
-        let rows = drawn.par_chunks(CHUNK).enumerate().map(sit).collect::<Result<Vec<_>>>()?;
+        let rows = parallel::try_map(drawn.chunks(CHUNK).enumerate(), sit)?;
         let (person, item, category): (Vec<_>, Vec<_>, Vec<_>) =
             rows.into_iter().flatten().collect();
         let log = Log { n_people: drawn.len(), person: &person, item: &item, category: &category };

@@ -1,13 +1,12 @@
 //! Posterior predictive checks: statistics of the real answers and of replicates, draw by draw.
 
 use rand::RngExt;
-use rayon::prelude::*;
 
 use super::predict::{PEARSON, SUMS};
 use super::residuals::{n_pairs, pair};
 use super::{Case, Selection};
 use crate::runtime::{Control, random};
-use crate::{Result, add_scaled, error::fail};
+use crate::{Result, add_scaled, error::fail, parallel};
 
 /// The most values in one check.
 const MAX_VALUES: usize = 1 << 27;
@@ -126,5 +125,5 @@ pub fn check(
         }
         Ok([observed, replicated])
     };
-    draws.par_iter().enumerate().map(both).collect()
+    parallel::try_map(draws.iter().enumerate(), both)
 }

@@ -6,14 +6,13 @@
 
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, Mat, MatRef, Par};
-use rayon::prelude::*;
 
 use crate::engine::{Counts, Want};
 use crate::estimate::eigen;
 use crate::model::Model;
 use crate::parameters::{Chart, Constraints, Role};
 use crate::runtime::{Control, random};
-use crate::{Result, error::fail};
+use crate::{Result, error::fail, parallel};
 
 /// The most free parameters, and the most items, for which the rank is found. In a deep curriculum
 /// simulated people would seldom reach the last topics, which would then look unidentified.
@@ -94,7 +93,8 @@ pub fn identifiability(
         let factors = design.factors(generic.cells(), &data);
         let patterns: Vec<_> = (0..data.n_patterns() as u32).collect();
         let mut scores = vec![0.0; patterns.len() * n];
-        patterns.par_chunks(64).zip(scores.par_chunks_mut(64 * n.max(1))).try_for_each(
+        parallel::try_each(
+            patterns.chunks(64).zip(scores.chunks_mut(64 * n.max(1))),
             |(patterns, scores)| {
                 generic.for_each_posterior(
                     (&data, group),

@@ -12,7 +12,7 @@ use crate::answers::Log;
 use crate::diagnose::chi_squared_tail;
 use crate::model::Model;
 use crate::runtime::Control;
-use crate::{Result, add_scaled, dot, error::fail};
+use crate::{Result, add_scaled, dot, error::fail, parallel};
 
 /// An instance is left out of the comparisons of its siblings if its p-value, times their number,
 /// is below this. It would otherwise make them all look odd.
@@ -71,25 +71,25 @@ fn rows(model: &Model, part: &Part, shown: Shown, control: &Control) -> Result<V
     let (evidence, log, people) = (Evidence::new(model, part), shown.log, part.1.people());
     let mut answered: Vec<_> = (0..log.person.len())
         .filter(|&row| log.category[row] >= 0 && shown.weights[log.person[row] as usize] > 0.0)
-        .map(|row| (u64::from(log.person[row]) << 32 | u64::from(shown.instance[row]), row))
+        .map(|row| (log.person[row], shown.instance[row], row))
         .collect();
     answered.par_sort_unstable();
-    let by_person: Vec<_> = answered.chunk_by(|a, b| a.0 >> 32 == b.0 >> 32).collect();
-    let chunk = |chunk: &[&[(u64, usize)]]| {
+    let by_person: Vec<_> = answered.chunk_by(|a, b| a.0 == b.0).collect();
+    let chunk = |chunk: &[&[(u32, u32, usize)]]| {
         control.step()?;
-        let pattern = |own: &&[(u64, usize)]| people[log.person[own[0].1] as usize];
+        let pattern = |own: &&[(u32, u32, usize)]| people[own[0].0 as usize];
         let mut rows = Vec::with_capacity(chunk.iter().map(|own| own.len()).sum());
         evidence.posteriors(
             &chunk.iter().map(pattern).collect::<Vec<_>>(),
             |at, _, posterior| {
-                rows.extend(chunk[at].iter().map(|&(_, row)| {
-                    let (item, person) = (log.item[row], log.person[row]);
+                rows.extend(chunk[at].iter().map(|&(person, instance, row)| {
+                    let item = log.item[row];
                     let right = model.design().items[item as usize].right;
                     let score = score(right, log.category[row] as usize);
                     let slopes = evidence.slopes(item, (1.0, score), posterior);
                     Row {
                         item,
-                        instance: shown.instance[row],
+                        instance,
                         weight: shown.weights[person as usize],
                         score,
                         expected: score - slopes[0],
@@ -100,7 +100,7 @@ fn rows(model: &Model, part: &Part, shown: Shown, control: &Control) -> Result<V
         )?;
         Ok(rows)
     };
-    by_person.par_chunks(CHUNK).map(chunk).collect()
+    parallel::try_map(by_person.chunks(CHUNK), chunk)
 }
 
 pub(super) fn outer([a, b]: [f64; 2]) -> [f64; 3] {
@@ -258,11 +258,9 @@ pub(super) fn judge<E: Copy + Send>(
         instance.observed += row.weight * row.score;
         instance.expected += row.weight * row.expected;
     }
-    let tests = by_item
-        .into_par_iter()
-        .filter(|rows| !rows.is_empty())
-        .map(|rows| test_item(rows, compare, control));
-    for (instance, statistic, p_value) in tests.collect::<Result<Vec<_>>>()?.concat() {
+    by_item.retain(|rows| !rows.is_empty());
+    let tests = parallel::try_map(by_item, |rows| test_item(rows, compare, control))?;
+    for (instance, statistic, p_value) in tests.concat() {
         instances[instance as usize].test = Some((statistic, p_value));
     }
     Ok(instances)

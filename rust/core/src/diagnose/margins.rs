@@ -12,7 +12,6 @@
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, Mat, Par, Side};
-use rayon::prelude::*;
 
 use super::booklets::{Booklet, booklets, category};
 use super::directions::Directions;
@@ -22,7 +21,7 @@ use super::{Part, score};
 use crate::model::Model;
 use crate::parameters::Reduced;
 use crate::runtime::Control;
-use crate::{Error, Result, add_scaled, dot, error::fail};
+use crate::{Error, Result, add_scaled, dot, error::fail, parallel};
 
 /// The most margins of one group: those of 109 binary items.
 const MAX_MARGINS: usize = 6000;
@@ -307,8 +306,7 @@ impl<'a> Observed<'a> {
         };
         let counted: Vec<_> = layout.margins.iter().map(both).collect();
         let people: Vec<_> = words.iter().map(|booklets| booklets[0].people).collect();
-        let columns: Vec<_> = covariance.col_iter_mut().enumerate().collect();
-        columns.into_par_iter().try_for_each(|(at, column)| {
+        parallel::try_each(covariance.col_iter_mut().enumerate(), |(at, column)| {
             for (out, other) in column.iter_mut().zip(&counted).skip(at) {
                 let shared = counted[at].iter().zip(other).map(|(a, b)| (a & b).count_ones());
                 *out *= shared.zip(&people).map(|(n, each)| f64::from(n) * each).sum::<f64>();

@@ -38,8 +38,6 @@ mod unconstrained;
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 pub use abilities::{abilities, plausible_values};
 pub use case::{Case, Snapshot, Total};
 pub use classification::{Profiles, classification, profiles};
@@ -57,7 +55,7 @@ use crate::answers::{Answer, Responses};
 use crate::engine::{Factors, Posterior, Want};
 use crate::model::{Design, Model};
 use crate::runtime::Control;
-use crate::{Result, add_scaled};
+use crate::{Result, add_scaled, parallel};
 
 /// A group's position, and its responses on the model's items.
 pub type Part = (usize, Arc<Responses>);
@@ -157,8 +155,8 @@ fn sum_over(
     };
     let size = patterns.len().div_ceil(pieces).max(1).next_multiple_of(4 * CHUNK);
     let mut total = vec![0.0; len];
-    for sums in patterns.par_chunks(size).map(piece).collect::<Vec<Result<_>>>() {
-        add_scaled(&mut total, 1.0, &sums?);
+    for sums in parallel::try_map(patterns.chunks(size), piece)? {
+        add_scaled(&mut total, 1.0, &sums);
     }
     Ok(total)
 }
@@ -172,9 +170,10 @@ fn rows_over(
 ) -> Result<Vec<f64>> {
     let patterns: Vec<_> = (0..data.n_patterns() as u32).collect();
     let mut rows = vec![0.0; patterns.len() * width];
-    let chunks = patterns.par_chunks(CHUNK).zip(rows.par_chunks_mut(CHUNK * width));
-    let results = chunks.map(|(patterns, rows)| control.step().and_then(|()| fill(patterns, rows)));
-    results.find_first(Result::is_err).unwrap_or(Ok(()))?;
+    let chunks = patterns.chunks(CHUNK).zip(rows.chunks_mut(CHUNK * width));
+    parallel::try_each(chunks, |(patterns, rows)| {
+        control.step().and_then(|()| fill(patterns, rows))
+    })?;
     Ok(rows)
 }
 

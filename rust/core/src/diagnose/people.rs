@@ -11,7 +11,7 @@ use crate::answers::Responses;
 use crate::engine::Want;
 use crate::model::Model;
 use crate::runtime::{Control, random};
-use crate::{Result, error::fail};
+use crate::{Result, error::fail, parallel};
 
 /// The most simulated people that one person is compared with.
 const MAX_PEERS: usize = 1_000_000;
@@ -87,9 +87,9 @@ pub fn person_fit(
         };
         Ok(patterns.into_iter().map(place).collect::<Vec<_>>())
     };
-    let ranked = Vec::from_iter(forms).into_par_iter().enumerate().map(rank);
+    let ranked = parallel::try_map(forms.into_iter().enumerate(), rank)?;
     let mut p_values = vec![1.0; observed.len()];
-    for (pattern, p_value) in ranked.collect::<Result<Vec<_>>>()?.concat() {
+    for (pattern, p_value) in ranked.concat() {
         p_values[pattern] = p_value;
     }
     Ok(p_values)

@@ -10,13 +10,12 @@ use nuts_rs::{
     Chain as _, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, LogpError, Settings,
 };
 use rand::RngExt;
-use rayon::prelude::*;
 
 use super::unconstrained::Unconstrained;
 use crate::estimate::{EStep, Objective, Problem};
 use crate::parameters::Reduced;
 use crate::runtime::{Control, Random, random};
-use crate::{Error, Result, add_scaled, error::fail};
+use crate::{Error, Result, add_scaled, error::fail, parallel};
 
 /// The most numbers in all draws together.
 const MAX_VALUES: usize = 1 << 28;
@@ -189,7 +188,7 @@ pub fn sample(
         let own: Vec<_> = places.iter().map(|&at| values[at]).collect();
         sample_one(problem, &own, (options, (index * chains) as u64), control)
     };
-    let found = problems.par_iter().enumerate().map(block).collect::<Result<Vec<_>>>()?;
+    let found = parallel::try_map(problems.iter().enumerate(), block)?;
     let empty = Draw { values: values.to_vec(), log_likelihood: 0.0, diverging: false, n_steps: 0 };
     let mut all = vec![empty; chains * draws];
     for ((_, places), own) in problems.iter().zip(found) {
@@ -225,6 +224,6 @@ fn sample_one(
     });
     let (density, streams) =
         (Density { objective, map: &map }, stream..stream + options.chains as u64);
-    let all = streams.into_par_iter().map(|at| chain(density, reduced, options, at));
-    Ok(all.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    let all = parallel::try_map(streams, |at| chain(density, reduced, options, at))?;
+    Ok(all.into_iter().flatten().collect())
 }

@@ -5,8 +5,6 @@
 //! person is conditioned on their total over the items that they answered, and is counted in the
 //! row of the same share of the highest total.
 
-use rayon::prelude::*;
-
 use super::Part;
 use super::booklets::{Booklet, booklets, category};
 use super::directions::Directions;
@@ -15,7 +13,7 @@ use crate::answers::Responses;
 use crate::model::Model;
 use crate::parameters::Reduced;
 use crate::runtime::Control;
-use crate::{Result, add_scaled, dot};
+use crate::{Result, add_scaled, dot, parallel};
 
 /// Cells are joined until each expects so many answers.
 const LEAST_EXPECTED: f64 = 1.0;
@@ -217,8 +215,8 @@ pub fn score_fit(
             }
             Ok(tables)
         };
-        let pieces = booklets.par_chunks(booklets.len().div_ceil(PIECES).max(1)).map(piece);
-        for piece in pieces.collect::<Result<Vec<_>>>()? {
+        let pieces = booklets.chunks(booklets.len().div_ceil(PIECES).max(1));
+        for piece in parallel::try_map(pieces, piece)? {
             let rows = tables.iter_mut().flatten().zip(piece.iter().flatten());
             rows.for_each(|(row, more)| row.absorb(more));
         }

@@ -6,14 +6,13 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::sum_blocks;
 use crate::answers::Responses;
 use crate::runtime::Control;
 use crate::structure::sets;
-use crate::{Result, add_scaled, error::fail};
+use crate::{Result, add_scaled, error::fail, parallel};
 
 /// The most items. The work grows with their fourth power.
 const MAX_ITEMS: usize = 300;
@@ -190,7 +189,7 @@ pub fn item_tree(
         let error: f64 = squares - 2.0 * rate * cross + rate * rate * slopes;
         Ok((error.max(0.0) / pairs.len() as f64, rate))
     };
-    let fits = (0..count).into_par_iter().map(fit).collect::<Result<_>>()?;
+    let fits = parallel::try_map(0..count, fit)?;
     let counterexamples = tables.iter().map(|table| table.against).collect();
     Ok(ItemTree { counterexamples, entries, fits })
 }

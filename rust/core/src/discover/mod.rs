@@ -11,14 +11,12 @@ mod significance;
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 pub use iita::{ItemTree, Variant, item_tree};
 pub use query::Query;
 pub use scores::{Part, Score};
 pub use significance::{Change, score_tests, screen};
 
-use crate::Result;
+use crate::{Result, parallel};
 
 /// Sums of `len` numbers that `add` builds up over blocks of `n` patterns. The blocks are dealt
 /// to a fixed number of strips, so the rounding does not depend on the threads.
@@ -38,8 +36,8 @@ fn sum_blocks(
         Ok(sums)
     };
     let mut total = vec![0.0; len];
-    for sums in (0..strips).into_par_iter().map(strip).collect::<Vec<Result<_>>>() {
-        crate::add_scaled(&mut total, 1.0, &sums?);
+    for sums in parallel::try_map(0..strips, strip)? {
+        crate::add_scaled(&mut total, 1.0, &sums);
     }
     Ok(total)
 }

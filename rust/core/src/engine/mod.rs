@@ -22,8 +22,6 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 pub use factors::Factors;
 pub use graph::{Entry, Factor, Graph, Probe};
 pub use inference::{Best, Block, Components, Impossible, Inference, Posterior, Want};
@@ -32,6 +30,7 @@ pub use mixture::{Mixture, Prior};
 pub use tree::{Elimination, Tree};
 
 use crate::answers::{Answer, Responses};
+use crate::parallel;
 use crate::runtime::Control;
 
 /// The most classes of one probe.
@@ -217,7 +216,7 @@ pub fn expect(
     };
     let patterns = std::mem::take(&mut counts.underflowed);
     let size = patterns.len().div_ceil(16).max(16);
-    for part in patterns.par_chunks(size).map(count).collect::<Vec<_>>() {
+    for part in parallel::map(patterns.chunks(size), count) {
         counts.absorb(part?);
     }
     Ok(counts)

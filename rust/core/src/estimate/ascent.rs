@@ -6,11 +6,9 @@
 //!
 //! Fitting a quarter of the people first was tried, and saved no passes over all of them.
 
-use rayon::prelude::*;
-
 use super::{Climb, Limits, Objective, Point};
-use crate::Result;
 use crate::parameters::Space;
+use crate::{Result, parallel};
 
 /// A logit beyond this has no gradient to speak of, and starts at `LIKELY` instead.
 const CERTAIN: f64 = 15.0;
@@ -131,7 +129,7 @@ impl Objective<'_> {
             .iter()
             .filter_map(|&grid| regridded(self.space, &best.point.values, grid))
             .collect();
-        let others = starts.into_par_iter().map(attempt).collect::<Result<Vec<_>>>()?;
+        let others = parallel::try_map(starts, attempt)?;
         match others.into_iter().max_by(|a, b| a.objective.total_cmp(&b.objective)) {
             Some(point) if point.objective > to_beat => self.climb(point.values, limits),
             _ => Ok(best),

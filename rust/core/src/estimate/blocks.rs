@@ -5,12 +5,10 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::starts::Effort;
 use super::{EStep, Information, Optimum, Options, Problem, Status};
-use crate::Result;
 use crate::runtime::{Control, Random};
+use crate::{Result, parallel};
 
 /// Data on runs of cells that follow one another: each run's length, and its E-step.
 #[derive(Clone)]
@@ -26,7 +24,7 @@ impl EStep for Joined {
             data.expect(&cells[start..][..*n], control)
         };
         let (mut log_likelihood, mut counts) = (0.0, Vec::with_capacity(cells.len()));
-        for own in self.0.par_iter().zip(&starts).map(pass).collect::<Vec<_>>() {
+        for own in parallel::map(self.0.iter().zip(&starts), pass) {
             let (own, own_counts) = own?;
             log_likelihood += own;
             counts.extend(own_counts);
@@ -86,8 +84,7 @@ impl Problem {
             let own = block.parameters.iter().filter_map(|&at| values.get(at).copied());
             work(&block.problem, &own.collect::<Vec<_>>())
         };
-        let found: Vec<_> = self.blocks.par_iter().with_max_len(1).map(run).collect();
-        found.into_iter().collect()
+        parallel::try_map(&self.blocks, run)
     }
 
     fn by_parameter<T: Copy>(&self, parts: impl IntoIterator<Item = Vec<T>>) -> Vec<T> {

@@ -12,9 +12,9 @@ use rayon::prelude::*;
 
 use super::scores::{Order, Rows, Scores};
 use super::{Objective, Point};
-use crate::Result;
 use crate::numeric::grid::with_best;
 use crate::parameters::{Chart, Sensitivities};
+use crate::{Result, parallel};
 
 /// The most parameters for which a matrix is held.
 pub const MAX_PRODUCTS: usize = 6000;
@@ -67,10 +67,10 @@ impl Products {
         let (n_frequent, mut all) = (self.order.frequent.len(), Rows::default());
         let n_rare = self.size() - n_frequent;
         for batch in patterns.chunks(BATCH) {
-            let parts = batch.par_chunks(FEW).map(|few| scores_of(few, &self.order));
+            let parts = parallel::try_map(batch.chunks(FEW), |few| scores_of(few, &self.order))?;
             all.dense.clear();
             all.sparse.clear();
-            for part in parts.collect::<Result<Vec<_>>>()? {
+            for part in parts {
                 all.dense.extend(part.dense);
                 all.sparse.extend(part.sparse);
             }
@@ -97,7 +97,7 @@ fn add_dense(mut sums: MatMut<f32>, scores: MatRef<f32>) {
         (strip, sums) = sums.split_at_col_mut(STRIP.min(n - first));
         strips.push((first, strip.subrows_mut(first, n - first)));
     }
-    strips.into_par_iter().with_max_len(1).for_each(|(first, strip)| {
+    parallel::map(strips, |(first, strip)| {
         let (below, own) = (scores.get(first.., ..), scores.subrows(first, strip.ncols()));
         matmul(strip, Accum::Add, below, own.transpose(), 1.0, Par::Seq);
     });
@@ -172,11 +172,10 @@ impl Products {
         const STRIP: usize = 16;
         let (n, m, pull) = (self.size(), chart.origin.len(), chart.pull());
         let mut matrix = vec![0.0; m * m];
-        let half: Vec<_> = (0..n)
-            .into_par_iter()
-            .map(|column| pull(&(0..n).map(|row| self.get(row, column)).collect::<Vec<_>>()))
-            .collect();
-        matrix.par_chunks_mut(STRIP * m.max(1)).enumerate().for_each(|(strip, out)| {
+        let half = parallel::map(0..n, |column| {
+            pull(&(0..n).map(|row| self.get(row, column)).collect::<Vec<_>>())
+        });
+        parallel::map(matrix.chunks_mut(STRIP * m.max(1)).enumerate(), |(strip, out)| {
             let mut rows = vec![vec![0.0; n]; out.len() / m];
             for (at, column) in half.iter().enumerate() {
                 rows.iter_mut().zip(&column[strip * STRIP..]).for_each(|(row, &own)| row[at] = own);

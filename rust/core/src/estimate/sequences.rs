@@ -14,7 +14,7 @@ use crate::model::tracing::{Design, Model};
 use crate::numeric::lanes::{Lanes, Single};
 use crate::parameters::{Constraints, Space};
 use crate::runtime::{Control, Random};
-use crate::{Partition, Result, add_scaled, error::fail};
+use crate::{Partition, Result, add_scaled, error::fail, parallel};
 
 /// A chain's sequences are split into at most this many tasks, however many threads there are.
 const TASKS: usize = 32;
@@ -47,7 +47,7 @@ struct OfSkill {
 impl EStep for OfSkill {
     fn expect(&self, cells: &[f64], control: &Control) -> Result<(f64, Vec<f64>)> {
         let pass = |part: &Part| control.check().and_then(|()| part.expect(cells));
-        total(self.parts.par_iter().map(pass).collect(), cells.len())
+        total(parallel::map(&self.parts, pass), cells.len())
     }
 
     fn cost(&self) -> f64 {
@@ -152,7 +152,7 @@ impl EStep for OfChain {
             Ok((sum, counts.cells))
         };
         let size = self.sequences.len().div_ceil(TASKS).max(16);
-        total(self.sequences.par_chunks(size).map(task).collect(), cells.len())
+        total(parallel::map(self.sequences.chunks(size), task), cells.len())
     }
 
     fn cost(&self) -> f64 {
@@ -187,7 +187,7 @@ impl Model {
             control.check()?;
             Ok(Arc::new(OfSkill { parts: parts(skills.spec.layout(skill), log, &rows), n_people }))
         };
-        self.join(skills.rows(log)?.into_par_iter().enumerate().map(bind).collect::<Result<_>>()?)
+        self.join(parallel::try_map(skills.rows(log)?.into_iter().enumerate(), bind)?)
     }
 
     /// What [`Self::bind`] gives, from E-steps that stand for its parts.
@@ -242,7 +242,7 @@ impl Model {
                 cells: own().flat_map(|part| part.cells.clone()).collect(),
             })
         };
-        let blocks: Vec<_> = tied.parts(0..parts.len()).into_par_iter().map(block).collect();
+        let blocks = parallel::map(tied.parts(0..parts.len()), block);
         Ok(whole.split(blocks.into_iter().collect::<Result<_>>()?))
     }
 }

@@ -1,10 +1,8 @@
 //! Several starts, as many as the size of the problem makes cheap.
 
-use rayon::prelude::*;
-
 use super::{Climb, Limits, Problem, Status};
 use crate::runtime::{Control, random};
-use crate::{Result, error::fail};
+use crate::{Result, error::fail, parallel};
 
 const MAX_DEFAULT_STARTS: usize = 256;
 const MAX_STARTS: usize = 100_000;
@@ -133,9 +131,8 @@ impl Problem {
         let (mut best, mut starts, mut agreed) = (None::<Climb>, Vec::new(), 0);
         let mut makes_all = options.starts.is_some() || !options.accelerate;
         while starts.len() < most && (makes_all || agreed < ROUND.max(least)) {
-            let round =
-                (starts.len()..most.min(starts.len() + ROUND)).into_par_iter().with_max_len(1);
-            for climb in round.map(climb).collect::<Result<Vec<_>>>()? {
+            let round = starts.len()..most.min(starts.len() + ROUND);
+            for climb in parallel::try_map(round, climb)? {
                 starts.push(climb.point.objective);
                 // The earlier start keeps a tie, so that an unidentified fit stays near the user's values.
                 let margin =

@@ -5,13 +5,12 @@
 //! answers retain, so one threshold tells a flat direction in any model.
 
 use faer::{Mat, MatRef, Side};
-use rayon::prelude::*;
 
 use super::information::{MAX_PRODUCTS, Products};
 use super::{EStep, Limits, Objective, Options, Point, Problem};
 use crate::parameters::{Chart, Role};
 use crate::runtime::{Control, random};
-use crate::{Error, Result, error::fail};
+use crate::{Error, Result, error::fail, parallel};
 
 /// The most free parameters for an information matrix, which takes two passes for each.
 pub const MAX_INFORMATION: usize = 3000;
@@ -146,7 +145,7 @@ impl Problem {
             Ok(chart.gradient(&there, &moved.values, &moved.counts))
         };
         let both = |axis| Ok((gradient(axis, -STEP)?, gradient(axis, STEP)?));
-        let pairs = (0..n).into_par_iter().map(both).collect::<Result<Vec<_>>>()?;
+        let pairs = parallel::try_map(0..n, both)?;
         let fall = |axis: usize, at: usize| (pairs[axis].0[at] - pairs[axis].1[at]) / (2.0 * STEP);
         let mean = |at: usize| (fall(at / n, at % n) + fall(at % n, at / n)) / 2.0;
         Ok((point, (0..n * n).map(mean).collect()))
@@ -305,7 +304,7 @@ impl Problem {
                 .point;
             Ok(keep(extra, self.reduced.expand(&point.values), point.log_likelihood))
         };
-        (0..n as u64).into_par_iter().map(refit).collect()
+        parallel::try_map(0..n as u64, refit)
     }
 
     /// The estimates from `n` resamples of the people.

@@ -12,7 +12,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Design, Model, Spec, impossible};
@@ -20,7 +19,7 @@ use crate::answers::{Answer, Responses};
 use crate::engine::{Counts, Factors, Inference, Mixture, Posterior, Prior, Want};
 use crate::parameters::{Curve, Label, Normal, Space};
 use crate::runtime::Control;
-use crate::{Error, Result, add_scaled, dot, error::fail};
+use crate::{Error, Result, add_scaled, dot, error::fail, parallel};
 
 /// A carrier's log-odds for each unit of its parameter. So near even odds, it is all but quadratic.
 const CARRIED: f64 = 0.05;
@@ -294,10 +293,8 @@ impl Design {
             Ok((self.gather(&rest, group, data, &factors, &mut counts), counts))
         };
         let mut log_likelihood = 0.0;
-        for part in
-            patterns.par_chunks(patterns.len().div_ceil(8).max(64)).map(count).collect::<Vec<_>>()
-        {
-            let (own, part) = part?;
+        let size = patterns.len().div_ceil(8).max(64);
+        for (own, part) in parallel::try_map(patterns.chunks(size), count)? {
             log_likelihood += own;
             add_scaled(counts, 1.0, &part);
         }

@@ -3,10 +3,10 @@
 use rayon::prelude::*;
 
 use super::{Model, impossible};
-use crate::Result;
 use crate::answers::{Answer, Responses};
 use crate::engine::{Factors, Inference, Posterior, Want};
 use crate::runtime::{Control, ensure_room};
+use crate::{Result, parallel};
 
 /// A weighted sum of marginals: their places, and their weights.
 pub type Output = Vec<(usize, f64)>;
@@ -108,8 +108,7 @@ impl Model {
                     },
                 )
             };
-            let chunks = patterns.par_chunks(CHUNK).zip(out.par_chunks_mut(CHUNK * n));
-            chunks.map(chunk).find_first(Result::is_err).unwrap_or(Ok(()))
+            parallel::try_each(patterns.chunks(CHUNK).zip(out.chunks_mut(CHUNK * n)), chunk)
         };
         // Unless many people share patterns, a second matrix would cost more than it saves.
         if 3 * data.n_patterns() > 2 * data.people().len() {
@@ -137,13 +136,9 @@ impl Model {
             entropy: zeros,
         };
         let Scores { levels, probability, entropy } = &mut scores;
-        let chunks = (
-            patterns.par_chunks(CHUNK),
-            levels.par_chunks_mut(CHUNK * n),
-            probability.par_chunks_mut(CHUNK),
-            entropy.par_chunks_mut(CHUNK),
-        );
-        let results = chunks.into_par_iter().map(|(patterns, levels, probability, entropy)| {
+        let chunks = patterns.chunks(CHUNK).zip(levels.chunks_mut(CHUNK * n));
+        let numbers = probability.chunks_mut(CHUNK).zip(entropy.chunks_mut(CHUNK));
+        parallel::try_each(chunks.zip(numbers), |((patterns, levels), (probability, entropy))| {
             control.step()?;
             let want = Want { entropy: true, ..Want::MARGINALS };
             let mut found = vec![(Vec::new(), Posterior::default()); patterns.len()];
@@ -175,8 +170,7 @@ impl Model {
                 row.zip(state.levels).for_each(|(out, level)| *out = level as u8);
             }
             Ok(())
-        });
-        results.find_first(Result::is_err).unwrap_or(Ok(()))?;
+        })?;
         Ok(scores)
     }
 }

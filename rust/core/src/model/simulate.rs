@@ -1,12 +1,10 @@
 //! Simulated learners.
 
-use rayon::prelude::*;
-
 use super::Model;
 use crate::answers::Responses;
 use crate::engine::Inference;
 use crate::runtime::{Control, Random, draw, ensure_room, random};
-use crate::{Result, error::fail};
+use crate::{Result, error::fail, parallel};
 
 /// The most people times items that one call simulates.
 pub const MAX_SIMULATED: usize = 1 << 32;
@@ -65,19 +63,22 @@ impl Model {
         for column in &mut sample.states {
             column.chunks_mut(CHUNK).zip(&mut chunks).for_each(|(part, chunk)| chunk.1.push(part));
         }
-        chunks.into_par_iter().enumerate().try_for_each(|(index, (mut answers, mut states))| {
-            let random = &mut random(seed, (group as u64) << 40 | index as u64);
-            for person in 0..CHUNK.min(n - index * CHUNK) {
-                let classes = self.draw_state(group, random);
-                for (item, column) in answers.iter_mut().enumerate() {
-                    column[person] = self.draw_answer(item, &classes, random) as i8;
+        parallel::try_each(
+            chunks.into_iter().enumerate(),
+            |(index, (mut answers, mut states))| {
+                let random = &mut random(seed, (group as u64) << 40 | index as u64);
+                for person in 0..CHUNK.min(n - index * CHUNK) {
+                    let classes = self.draw_state(group, random);
+                    for (item, column) in answers.iter_mut().enumerate() {
+                        column[person] = self.draw_answer(item, &classes, random) as i8;
+                    }
+                    for (variable, column) in design.reported().zip(&mut states) {
+                        column[person] = classes[design.variables[variable].probe] as u8;
+                    }
                 }
-                for (variable, column) in design.reported().zip(&mut states) {
-                    column[person] = classes[design.variables[variable].probe] as u8;
-                }
-            }
-            control.step()
-        })?;
+                control.step()
+            },
+        )?;
         Ok(sample)
     }
 

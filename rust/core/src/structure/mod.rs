@@ -147,17 +147,28 @@ impl Structure {
     }
 
     /// From states, kept in their order. The empty and the full state are appended if absent.
-    pub fn from_states(items: Names, states: impl IntoIterator<Item = Vec<usize>>) -> Result<Self> {
+    pub fn from_states(
+        items: Names,
+        states: impl IntoIterator<Item = impl IntoIterator<Item = usize>>,
+    ) -> Result<Self> {
         check_size(&items)?;
         let n = items.len();
-        let mut family = Family::new(n);
-        for state in states.into_iter().chain([Vec::new(), (0..n).collect()]) {
+        let (mut family, mut set) = (Family::new(n), sets::empty(n));
+        let mut add = |set: &[u64]| match family.add(set) < listing_limit(n) {
+            true => Ok(()),
+            false => Err(too_many_states(n)),
+        };
+        for state in states {
             checkpoint();
-            check_positions(n, &state)?;
-            if family.add(&sets::of(n, state)) >= listing_limit(n) {
-                return Err(too_many_states(n));
+            set.fill(0);
+            for item in state {
+                check_positions(n, &[item])?;
+                sets::insert(&mut set, item);
             }
+            add(&set)?;
         }
+        add(&sets::empty(n))?;
+        add(&sets::of(n, 0..n))?;
         Ok(Self::new(items, Form::States(Arc::new(family))))
     }
 

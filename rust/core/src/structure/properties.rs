@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::sets::{self, Family};
 use super::{Clauses, Structure, check_positions};
 use crate::runtime::checkpoint;
-use crate::{Names, Result, error::fail};
+use crate::{Names, Result, error::fail, parallel};
 
 /// The most candidate atoms of one item that clauses may multiply out to.
 const MAX_ATOMS: usize = 20_000;
@@ -59,7 +59,7 @@ impl Structure {
             let holders = states.iter().filter(|state| sets::has(state, item));
             sets::minimal(holders.collect()).into_iter().map(<[u64]>::to_vec).collect()
         };
-        Ok((0..n).into_par_iter().map(at).collect())
+        Ok(parallel::map(0..n, at))
     }
 
     fn distinct_atoms(&self) -> Result<(Family, usize)> {

@@ -27,7 +27,7 @@ impl Structure {
         let solved = |profile: &[u64]| {
             let solves =
                 |&item: &usize| needs[item].iter().any(|set| sets::is_subset(set, profile));
-            (0..needs.len()).filter(solves).collect()
+            (0..needs.len()).filter(solves).collect::<Vec<_>>()
         };
         Self::from_states(items, skills.states()?.iter().map(solved))
     }

@@ -31,7 +31,7 @@ pub(crate) fn random_clauses(
 }
 
 pub(crate) fn random_states(n: usize, count: usize, random: &mut Random) -> Structure {
-    let state = |_| (0..n).filter(|_| random.random_bool(0.5)).collect();
+    let state = |_| (0..n).filter(|_| random.random_bool(0.5)).collect::<Vec<_>>();
     Structure::from_states(names(n), (0..count).map(state)).unwrap()
 }
 

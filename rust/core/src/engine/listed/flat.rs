@@ -13,8 +13,6 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::Listed;
 use crate::answers::{Answer, Responses};
 use crate::engine::inference::{Block, Sink};
@@ -22,7 +20,7 @@ use crate::engine::{Bound, Components, Counts, Cycles, Factors, Posterior, Prior
 use crate::numeric::elementary::exp;
 use crate::numeric::grid::with_arch;
 use crate::runtime::{Control, Random, draw};
-use crate::{add_scaled, arg_max};
+use crate::{add_scaled, arg_max, parallel};
 
 /// The states whose sums are kept in registers together.
 const WIDTH: usize = 24;
@@ -220,7 +218,7 @@ impl Bound for Flat {
             );
             (counts, sums)
         };
-        let parts: Vec<(Counts, Vec<Strip>)> = (0..n_tasks).into_par_iter().map(task).collect();
+        let parts = parallel::map(0..n_tasks, task);
 
         let mut counts = Counts::zeros(prior.values.len(), factors);
         for (part, sums) in parts {

@@ -24,7 +24,7 @@ use crate::engine::{Bound, Counts, Cycles, Factors, Prior};
 use crate::numeric::grid::with_arch;
 use crate::numeric::lanes::Scratch;
 use crate::runtime::{Control, checkpoint};
-use crate::{add_scaled, dot};
+use crate::{add_scaled, dot, parallel};
 
 const MAX_DEPTH: usize = 32;
 /// Work is cut into about this many tasks, of between these numbers of cycles.
@@ -124,8 +124,8 @@ struct Node {
 enum Kind {
     /// Patterns in a range of the ordering, which become `Blocks` once the shape is settled.
     Blocks(usize, OnceLock<Blocks>),
-    /// Parts of a range that is too long for one task.
-    Parts(Vec<Node>),
+    /// Pieces of a range that is too long for one task.
+    Pieces(Vec<Node>),
     /// The children, with their symbols for the step's item.
     Branch(Vec<Node>, Vec<u32>),
 }
@@ -193,17 +193,18 @@ impl Builder<'_> {
                     cost: level.block_cost(part.len()),
                     kind: Kind::Blocks(part.len(), OnceLock::new()),
                 };
-                node.kind = Kind::Parts(patterns.chunks(size).map(part).collect());
+                node.kind = Kind::Pieces(patterns.chunks(size).map(part).collect());
             }
         }
         let (children, level) = match &mut node.kind {
             Kind::Blocks(_, blocks) => {
                 let items: Vec<_> = level.projections.columns.iter().map(|own| own.0).collect();
                 blocks.get_or_init(|| Blocks::new(patterns, &items, self.data));
+                // Plans are built here, in parallel, and not by the first pass.
                 level.plan(self.engine);
                 return;
             }
-            Kind::Parts(parts) => (parts, level),
+            Kind::Pieces(parts) => (parts, level),
             Kind::Branch(children, _) => (children, &*level.step(self.engine).next),
         };
         let parts = cut(patterns, children.iter().map(Node::n_patterns));
@@ -221,7 +222,7 @@ impl Node {
     fn n_patterns(&self) -> usize {
         match &self.kind {
             Kind::Blocks(n, _) => *n,
-            Kind::Parts(children) | Kind::Branch(children, _) => {
+            Kind::Pieces(children) | Kind::Branch(children, _) => {
                 children.iter().map(Self::n_patterns).sum()
             }
         }
@@ -293,7 +294,7 @@ impl Walk<'_> {
                     scratch,
                 });
             }
-            Kind::Parts(parts) => {
+            Kind::Pieces(parts) => {
                 let visit = |at: usize, part: &mut [f64], task: &mut Task| {
                     self.visit(&parts[at], level, mass, part, task)
                 };
@@ -372,7 +373,7 @@ impl Walk<'_> {
             let mut derivatives = vec![0.0; len];
             (Task::run(self.factors, |task| visit(at, &mut derivatives, task)), derivatives)
         };
-        let results: Vec<_> = (0..n_children).into_par_iter().with_max_len(1).map(alone).collect();
+        let results = parallel::map(0..n_children, alone);
         for (at, (counts, derivatives)) in results.into_iter().enumerate() {
             task.counts.absorb(counts);
             collect(at, &derivatives, &mut task.counts);

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use pulp::{Simd, WithSimd};
-use rayon::prelude::*;
 
 use super::Tree;
 use super::pruned::{self, Pruned};
@@ -11,6 +10,7 @@ use crate::answers::Responses;
 use crate::engine::inference::Block;
 use crate::engine::{Bound, Counts, Cycles, Engine, Factors, OwnCounts, Prior, Want};
 use crate::numeric::lanes::{Lanes, Scratch, Wide, arch_for, log_add, raw, raw_mut};
+use crate::parallel;
 use crate::runtime::Control;
 
 /// The patterns are cut into at most this many tasks, whatever the number of threads.
@@ -176,12 +176,11 @@ impl Bound for Passes {
                 control,
             })
         };
-        let chunks = self.patterns.par_chunks(size.next_multiple_of(8));
-        let mut parts: Vec<_> = chunks.map(task).collect();
+        let mut parts = parallel::map(self.patterns.chunks(size.next_multiple_of(8)), task);
         if let Some(task) = self.pruned(prior, factors) {
             let places: Vec<_> = (0..task.pruned.patterns.len()).collect();
-            let chunks = places.par_chunks(places.len().div_ceil(TASKS).max(256));
-            parts.par_extend(chunks.map(|places| task.sum(places, control)));
+            let chunks = places.chunks(places.len().div_ceil(TASKS).max(256));
+            parts.extend(parallel::map(chunks, |places| task.sum(places, control)));
         }
         let mut counts = Counts::zeros(prior.values.len(), factors);
         parts.into_iter().for_each(|part| counts.absorb(part));

@@ -1,7 +1,6 @@
 //! Fitting a course.
 
 use rand::RngExt;
-use rayon::prelude::*;
 
 use super::blocks::Owners;
 use super::sequences::{Person, Share};
@@ -11,7 +10,7 @@ use crate::estimate::batches::{Batches, ascend};
 use crate::numeric::grid::POINTS;
 use crate::parameters::effects::{Effects, Family};
 use crate::runtime::{Control, random};
-use crate::{Result, error::fail};
+use crate::{Result, error::fail, parallel};
 
 /// A log in batches, wherever it is.
 pub trait Source {
@@ -78,7 +77,7 @@ impl Source for Local<'_> {
         }
         let before =
             |piece: usize| learners.partition_point(|learner| learner.0 * n_pieces < piece * work);
-        self.pieces[..n_pieces].par_iter_mut().enumerate().for_each(|(piece, backward)| {
+        parallel::map(self.pieces[..n_pieces].iter_mut().enumerate(), |(piece, backward)| {
             let (by_cells, totals) = backward.sums();
             by_cells.fill(0.0);
             *totals = Totals::default();

@@ -12,7 +12,7 @@ use crate::model::tracing::Forecasts;
 use crate::numeric::column::Column;
 use crate::numeric::lanes::Single;
 use crate::runtime::{Control, draw, random};
-use crate::{Result, error::fail};
+use crate::{Result, error::fail, parallel};
 
 /// A number for each row of a log, in its order.
 pub struct Predictions {
@@ -48,9 +48,12 @@ impl Skills<'_> {
                 Ok(())
             };
             let people = events.par_chunk_by(Event::same_person);
-            people.map_init(Default::default, follow).find_map_first(Result::err)
+            people
+                .map_init(Default::default, follow)
+                .find_map_first(Result::err)
+                .map_or(Ok(()), Err)
         };
-        self.rows(log)?.into_par_iter().enumerate().find_map_first(skill).map_or(Ok(()), Err)
+        parallel::try_each(self.rows(log)?.into_iter().enumerate(), skill)
     }
 
     /// What was known before each row's answer.
