@@ -8,7 +8,7 @@ unexport MAKEFLAGS MFLAGS
 # Tests start many interpreters, and without cached bytecode each would compile numpy and polars.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build installed demo test test-rust test-python lint lint-rust lint-python types format bench docs check-install
+.PHONY: build installed example demo test test-rust test-python lint lint-rust lint-python types format bench docs check-install
 
 $(VENV)/builder:
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
@@ -50,19 +50,25 @@ lint-python: installed types
 	$(VENV)/bin/lint-imports --no-cache
 	$(VENV)/bin/python -m mypy.stubtest learnspace._core --allowlist tests/stubtest-allowlist.txt
 
-# The parts have long stretches on one core. The linters fill those, at a low priority.
+# The parts have long stretches on one core, which the linters fill at a low priority.
 test:
-	$(MAKE) --no-print-directory --jobs=4 test-python test-rust lint
+	$(MAKE) --no-print-directory --jobs=5 test-python test-rust lint
 
-# With these flags, the dependencies that were built for the extension are used again.
+# A Python test runs this program. Building it also builds the core while pip is still at work.
+example:
+	cargo build --quiet --release --workspace --example assess
+
+# With these flags, the dependencies that were built for the extension are used again. One unit
+# of code takes the least processor time.
 test-rust: installed
 	cargo test --quiet --release --workspace --doc
 	cargo test --quiet --release --workspace --tests \
 	    --config profile.release.package.learnspace.opt-level=1 \
+	    --config profile.release.package.learnspace.codegen-units=1 \
 	    --config profile.release.package.learnspace.debug-assertions=true \
 	    --config profile.release.package.learnspace.overflow-checks=true
 
-test-python: installed
+test-python: example installed
 	$(VENV)/bin/pytest --quiet
 
 format: $(VENV)/ready

@@ -8,13 +8,15 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 from naive import random_blim
 
 import learnspace as ls
-from learnspace import runtime
+from learnspace import _core, runtime
 
 MODEL = random_blim(1)
 FRAME = MODEL.simulate(2000, seed=1)
@@ -172,18 +174,33 @@ def test_a_long_fit_reports_progress_and_stops_on_ctrl_c():
             child.kill()
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this system has no timer signal")
-def test_a_signal_stops_work_that_reports_no_steps_and_leaves_it_usable():
-    pairs = [(f"{at}", f"{at}+") for at in range(40)]
-    structure = ls.Structure.from_prerequisites(pairs)
+@contextmanager
+def interrupted():
+    """Expects the block to end on a signal that comes soon after its start."""
+    if not hasattr(signal, "setitimer"):
+        pytest.skip("this system has no timer signal")
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_REAL, 0.05)
     try:
         with pytest.raises(KeyboardInterrupt):
-            structure.core.count_up_to(3**40 // 2)
+            yield
     finally:
         signal.signal(signal.SIGALRM, before)
+
+
+def test_a_signal_stops_work_that_reports_no_steps_and_leaves_it_usable():
+    pairs = [(f"{at}", f"{at}+") for at in range(40)]
+    structure = ls.Structure.from_prerequisites(pairs)
+    with interrupted():
+        structure.core.count_up_to(3**40 // 2)
     assert structure.n_states == 3**40
+
+
+def test_a_signal_stops_the_reading_of_very_many_states():
+    # The rows share their memory, and reading them all would take hours.
+    states = np.broadcast_to(np.arange(16) % 2 == 0, (10**12, 16))
+    with interrupted():
+        _core.Structure.from_states(list(map(str, range(16))), states)
 
 
 def test_importing_loads_nothing_heavy():

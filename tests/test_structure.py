@@ -155,3 +155,16 @@ SMALL = ls.Structure.from_prerequisites([("a", "b")])
 def test_a_mistake_is_named(mistake, named):
     with pytest.raises(ls.LearnspaceError, match=named):
         mistake()
+
+
+def test_sets_give_the_same_states_however_their_names_are_held():
+    random = np.random.default_rng(3)
+    for n_items in (1, 63, 64, 65):
+        matrix, items = random.random((40, n_items)) < 0.5, range(10, 10 + n_items)
+        expected = ls.Structure.from_states(matrix, items).states()
+        for held in (int, str, float, np.int64, np.str_, lambda at: at if at % 2 else str(at)):
+            for kind in (set, frozenset, tuple):
+                sets = [kind(map(held, itertools.compress(items, row))) for row in matrix]
+                assert np.array_equal(ls.Structure.from_states(sets, items).states(), expected)
+    with pytest.raises(ls.ModelError, match="'x' is not one of the items"):
+        ls.Structure.from_states([{"a"}, {"a", "x"}], ["a", "b"])

@@ -205,8 +205,9 @@ class Table:
         if self._text is not None and self._text.has_padded_quotes:
             # Polars sees quotes only directly after a separator.
             text = text.str.replace(r'^ +"([^"]*)" *$', "${1}")
-        text = text.str.strip_chars()
-        return scan.with_columns(pl.when(text != "").then(text))
+        # In one expression, polars would strip each cell twice.
+        stripped = scan.with_columns(text.str.strip_chars())
+        return stripped.with_columns(pl.when(pl.col(pl.String) != "").then(pl.col(pl.String)))
 
     def _filled(self, scan: pl.LazyFrame) -> pl.LazyFrame:
         return self._stripped(scan).filter(pl.any_horizontal(pl.col(pl.String).is_not_null()))
@@ -223,7 +224,7 @@ class Table:
                 refuse_errors(column, batch[ROW], _OR_MISSING)
         elif self._text is not None and self._dialect.encoding is None:
             for column in (one for one in batch if one.dtype == pl.String):
-                undecoded = column.alias("").str.contains(UNDECODED, literal=True)
+                undecoded = column.alias("").cast(pl.Binary).bin.contains(UNDECODED.encode())
                 refuse(column, batch[ROW], undecoded, 'UTF-8. Pass encoding=, such as "cp1252"')
         return batch
 
