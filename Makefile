@@ -48,7 +48,8 @@ lint-python: installed types
 # Ruff lets a package import private names from its own modules.
 	! grep -rnE --include='*.py' 'from \.[a-z_.]*[a-z] import (.*, )?_[A-Za-z]' python
 	$(VENV)/bin/lint-imports --no-cache
-	$(VENV)/bin/python -m mypy.stubtest learnspace._core --allowlist tests/stubtest-allowlist.txt
+	$(VENV)/bin/python -m mypy.stubtest learnspace._core --allowlist tests/stubtest-allowlist.txt \
+	    --mypy-config-file tests/stubtest.ini
 
 # The parts have long stretches on one core, which the linters fill at a low priority.
 test:
@@ -58,13 +59,12 @@ test:
 example:
 	cargo build --quiet --release --workspace --example assess
 
-# With these flags, the dependencies that were built for the extension are used again. One unit
-# of code takes the least processor time.
+# With these flags, the dependencies that were built for the extension are used again. To optimise
+# the core once more would take longer than the tests do without.
 test-rust: installed
 	cargo test --quiet --release --workspace --doc
 	cargo test --quiet --release --workspace --tests \
-	    --config profile.release.package.learnspace.opt-level=1 \
-	    --config profile.release.package.learnspace.codegen-units=1 \
+	    --config profile.release.package.learnspace.opt-level=0 \
 	    --config profile.release.package.learnspace.debug-assertions=true \
 	    --config profile.release.package.learnspace.overflow-checks=true
 

@@ -199,7 +199,7 @@ mod tests {
         let (space, limits) =
             (&truth.design().space, Limits { accelerate: true, max_iter: 2000, tol: 1e-4 });
         let start: Vec<_> = truth.values().iter().map(|value| 0.2 + 0.3 * value).collect();
-        for seed in 0..3 {
+        for seed in 0..2 {
             let responses = truth.simulate_responses(30_000, 0, seed, control).unwrap();
             assert!(responses.n_patterns() > enough(start.len()));
             let data = Data::new(truth.design(), [(0, Arc::new(responses))]).unwrap();

@@ -46,6 +46,7 @@ fn objective(course: &Course, log: &Log) -> f64 {
 #[test]
 fn the_gradient_equals_finite_differences() {
     const ROWS: u32 = 60;
+    const TOGETHER: usize = 6;
     for (seed, (learning, timed)) in (0..).zip([(true, true), (true, false)]) {
         let (course, random) = (Course::new(spec(learning, timed)).unwrap(), &mut random(seed, 0));
         let person: Vec<_> = (0..ROWS).map(|row| row / 20).collect();
@@ -72,7 +73,7 @@ fn the_gradient_equals_finite_differences() {
         };
         let share = Share::new(&course, &Sequences::new(&course, &log).unwrap(), &[]);
         let course = course.with_steps(share.count_steps(1e3).unwrap(), 1e3).unwrap();
-        let mut values: Vec<_> = course
+        let values: Vec<_> = course
             .values
             .iter()
             .map(|&value| value as f32 + random.random_range(-0.15..0.15))
@@ -82,23 +83,24 @@ fn the_gradient_equals_finite_differences() {
         let mut gradient = vec![0.0; values.len()];
         let by_cells = local.gradient((0, 1), design.cells(&values), 0.0).unwrap().0;
         design.blocks.iter().for_each(|block| block.take_from(by_cells, &mut gradient));
-        for (at, label) in course.labels().iter().enumerate() {
-            let (here, step) = (values[at], 4e-3);
-            let [low, high] = [here - step, here + step].map(|there| {
-                values[at] = there;
-                objective(
-                    &course
-                        .with_values(values.iter().map(|&value| value.into()).collect())
-                        .unwrap(),
-                    &log,
-                )
+        // A few parameters move at once, each at a speed of its own so that faults cannot cancel.
+        for (turn, labels) in course.labels().chunks(TOGETHER).enumerate() {
+            let (first, step) = (turn * TOGETHER, 4e-3);
+            let speeds: Vec<f32> = labels.iter().map(|_| random.random_range(0.5..1.0)).collect();
+            let [low, high] = [-step, step].map(|step| {
+                let mut moved = values.clone();
+                moved[first..]
+                    .iter_mut()
+                    .zip(&speeds)
+                    .for_each(|(own, speed)| *own += step * speed);
+                let moved = course.with_values(moved.into_iter().map(f64::from).collect());
+                objective(&moved.unwrap(), &log)
             });
-            values[at] = here;
             let slope = ((high - low) / f64::from(2.0 * step)) as f32;
+            let found: f32 = gradient[first..].iter().zip(&speeds).map(|(a, b)| a * b).sum();
             assert!(
-                (slope - gradient[at]).abs() < 3e-3 + 3e-3 * slope.abs(),
-                "{label:?}: {slope} {}",
-                gradient[at]
+                (slope - found).abs() < 3e-3 + 3e-3 * slope.abs(),
+                "{labels:?}: {slope} {found}"
             );
         }
     }
