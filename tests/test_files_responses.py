@@ -263,6 +263,10 @@ def test_unclear_logs_are_refused(read):
     with pytest.raises(ls.DataError, match="letter case"):
         read(cased)
     assert read(cased, items=["add"]).items == ("add",)
+    for again in ("ZOË", "Zoe\u0308"):
+        with pytest.raises(ls.DataError, match=r"the people 'Zoë', .* only in letter case"):
+            read(f"person,item,correct\nZoë,add,1\n{again},divide,0\n")
+    assert read("person,item,correct\naB3,add,1\nAb3,add,0\n").n_people == 2
 
 
 def likelihood(responses, items):

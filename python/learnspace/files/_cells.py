@@ -70,15 +70,23 @@ def names(
     return column
 
 
-def refuse_near_twins(items: Iterable[str]) -> None:
-    """Names in cells that differ only in case may be one item, typed twice, or two."""
+def refuse_near_twins(
+    names: Iterable[str], kind: str = "items", otherwise: str = "name both in items="
+) -> None:
+    """Names in cells that differ only in case may be one, typed twice, or two."""
     spelled: dict[str, str] = {}
-    for item in items:
-        if (other := spelled.setdefault(folded(item), item)) != item:
+    for name in names:
+        if (other := spelled.setdefault(folded(name), name)) != name:
             raise DataError(
-                f"the items {quoted([other, item])} differ only in letter case or Unicode form; "
-                "spell them alike, or name both in items= if they are two"
+                f"the {kind} {quoted([other, name])} differ only in letter case or Unicode form; "
+                f"spell them alike, or {otherwise} if they are two"
             )
+
+
+def refuse_retyped_people(people: pl.Series) -> None:
+    """The same for people's names. A column with digits holds codes, in which case can matter."""
+    if people.dtype == pl.String and not people.alias("").str.contains("[0-9]").any():
+        refuse_near_twins(people, "people", "give a frame to Responses.from_long")
 
 
 def without_blanks(column: pl.Series) -> pl.Series:

@@ -212,5 +212,7 @@ def read_responses(
                 raise source.in_files(error) from None
             raise
         _cells.refuse_near_twins(responses.items if responses.is_log and items is None else ())
+        if responses.log is not None:
+            _cells.refuse_retyped_people(responses.log.people)
     responses.is_from_file = items is None
     return responses
